@@ -10,6 +10,7 @@ mod input;
 mod kafka;
 mod machine;
 mod memory;
+mod overload;
 mod proxies;
 mod quota;
 mod report;
@@ -22,7 +23,7 @@ mod workload;
 use std::process::ExitCode;
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 11] = [
     ("cpu", cost::plaintext),
     ("tls", cost::tls),
     ("pair", cost::failover_range),
@@ -31,6 +32,7 @@ const PARTS: [(&str, fn()); 10] = [
     ("memory", memory::run),
     ("kafka", kafka::run),
     ("quota", quota::run),
+    ("overload", overload::run),
     ("failover", failover::run),
     ("soak", soak::run),
 ];

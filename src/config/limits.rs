@@ -14,6 +14,7 @@ const DEFAULT_RATE: u64 = 2 << 20;
 pub(super) fn read(table: &Table) -> (Limits, Rates) {
     let hermes = Limits::default();
     let count = |key| table.field(key).or_unlimited(partitions);
+    let time = |key| table.field(key).or_unlimited(Field::duration);
     let limits = Limits {
         max_message_size: (table.field("max_message_size").or_unlimited(message_size))
             .unwrap_or(hermes.max_message_size),
@@ -21,10 +22,8 @@ pub(super) fn read(table: &Table) -> (Limits, Rates) {
         max_partitions_per_topic: count("max_partitions_per_topic")
             .unwrap_or(hermes.max_partitions_per_topic),
         max_partitions: count("max_partitions").unwrap_or(hermes.max_partitions),
-        retention: table
-            .field("retention")
-            .or_unlimited(Field::duration)
-            .unwrap_or(hermes.retention),
+        retention: time("retention").unwrap_or(hermes.retention),
+        max_throttle_wait: time("max_throttle_wait").unwrap_or(hermes.max_throttle_wait),
     };
     (limits, Rates { scope: QuotaScope::Bridge, rates: rates_of(table, Some(DEFAULT_RATE)) })
 }

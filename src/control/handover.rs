@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Control;
+use super::agreed::Agreed;
 use super::state::State;
 use crate::proxy::Hub;
 use crate::routing::Generation;
 
 /// How long a replica may take to confirm. Under the time that a connection waits for a look-up.
 const LONGEST: Duration = Duration::from_secs(8);
+/// By then every client has refreshed its metadata, and delivered or given up what it had in flight.
+const SETTLING: Duration = Duration::from_secs(300);
 const CHECK_EVERY: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
@@ -19,32 +22,48 @@ pub(super) struct Handover {
     pub own: Generation,
     /// What all replicas' connections have reached.
     pub done: Generation,
+    /// What producers have had the time to catch up with.
+    pub settled: Generation,
+    /// When `settled` becomes `done`.
+    settles_at: Option<Instant>,
     /// The generation that is awaited, and since when.
     awaited: Option<(Generation, Instant)>,
 }
 
 impl Handover {
+    /// For a bridge that remembers `stored`. The aliases of a first start have moved nothing.
+    pub fn after(stored: Generation) -> Self {
+        let settled = Generation { revision: stored.revision.max(1), ..stored };
+        Self { settled, ..Self::default() }
+    }
+
     pub fn is_under_way(&self) -> bool {
         self.awaited.is_some()
     }
 }
 
-impl State {
+impl Agreed {
     pub fn generation(&self) -> Generation {
-        Generation { switch: self.agreed.activation.number, revision: self.agreed.bindings.version }
+        Generation { switch: self.activation.number, revision: self.bindings.version }
     }
+}
 
+impl State {
     pub fn hand_over(&mut self, hub: &Hub, now: Instant) {
-        let (goal, handover) = (self.generation(), &mut self.handover);
+        let (goal, handover) = (self.agreed.generation(), &mut self.handover);
         if handover.done == goal {
+            if handover.settles_at.take_if(|at| *at <= now).is_some() {
+                handover.settled = goal;
+            }
             return;
         }
+        handover.settles_at = Some(now + SETTLING);
         let awaited = handover.awaited.filter(|(awaited, _)| *awaited == goal);
         let (_, since) = *handover.awaited.insert(awaited.unwrap_or((goal, now)));
         handover.own = hub.oldest_generation();
         // A bridge that starts has no connection, and knows of no replica yet.
         if self.was_starting || now >= since + LONGEST {
-            *handover = Handover { own: goal, done: goal, awaited: None };
+            (handover.own, handover.done, handover.awaited) = (goal, goal, None);
         } else if handover.own == goal && self.peers.have_reached(goal, now) {
             (handover.done, handover.awaited) = (goal, None);
         }
@@ -62,7 +81,7 @@ impl Control {
     }
 
     pub(super) async fn await_handover(&self) {
-        let (mut published, goal) = (self.published.subscribe(), self.state().generation());
+        let (mut published, goal) = (self.published.subscribe(), self.state().agreed.generation());
         while !self.state().handover.done.has_reached(goal) && published.changed().await.is_ok() {}
     }
 }

@@ -87,7 +87,7 @@ impl State {
             sites: sites.collect::<anyhow::Result<_>>()?,
             aliases: Sources::new(stored.is_running),
             peers: Peers::after(stored.readers),
-            handover: Handover::default(),
+            handover: Handover::after(stored.agreed.generation()),
             reloads: BTreeMap::new(),
             was_starting: true,
             is_stopping: false,
@@ -145,7 +145,8 @@ impl State {
         let same = Arc::ptr_eq(&before.door, &next.door)
             && Arc::ptr_eq(&was.quotas, &is.quotas)
             && Arc::ptr_eq(&was.copies, &is.copies)
-            && (was.activation, was.handed_over) == (is.activation, is.handed_over)
+            && (was.activation, was.handed_over, was.settled)
+                == (is.activation, is.handed_over, is.settled)
             && was.clusters.iter().zip(&is.clusters).all(same_view);
         (!same).then_some(next)
     }
@@ -174,8 +175,10 @@ impl State {
             clusters: views.collect(),
             activation: self.agreed.activation,
             copies: self.agreed.copies.clone(),
-            generation: self.generation(),
+            generation: self.agreed.generation(),
             handed_over: self.handover.done,
+            settled: self.handover.settled,
+            progress: before.map(|world| world.progress.clone()).unwrap_or_default(),
         };
         let diallers = self.sites.iter().map(|site| site.pool.dialler.clone()).collect();
         Snapshot { world: Arc::new(world), door: self.door.clone(), diallers }

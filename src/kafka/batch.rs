@@ -46,18 +46,13 @@ impl fmt::Display for Codec {
 pub(crate) struct Batch<'a>(pub(super) &'a [u8]);
 
 /// What a broker tells an idempotent producer's batches to one partition apart by.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Numbering {
     pub producer_id: i64,
     pub epoch: i16,
     pub sequence: i32,
-}
-
-impl Numbering {
-    pub fn follows(self, other: Self) -> bool {
-        (self.producer_id, self.epoch) == (other.producer_id, other.epoch)
-            && self.sequence > other.sequence
-    }
+    /// The sequence of the batch that is to follow.
+    pub next: i32,
 }
 
 /// The bytes from here on are not a whole batch in message format 2.
@@ -135,10 +130,12 @@ impl Batch<'_> {
     }
 
     pub fn numbering(self) -> Option<Numbering> {
+        let sequence = i32::from_be_bytes(self.field(BASE_SEQUENCE));
         Some(Numbering {
             producer_id: self.producer_id()?,
             epoch: i16::from_be_bytes(self.field(AFTER_PRODUCER_ID)),
-            sequence: i32::from_be_bytes(self.field(BASE_SEQUENCE)),
+            sequence,
+            next: sequence.wrapping_add(i32::from_be_bytes(self.field(RECORD_COUNT))) & i32::MAX,
         })
     }
 

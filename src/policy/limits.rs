@@ -21,6 +21,8 @@ pub(crate) struct Limits {
     pub max_partitions_per_topic: Option<u64>,
     pub max_partitions: Option<u64>,
     pub retention: Option<Duration>,
+    /// How long a quota may keep a request of librdkafka's waiting.
+    pub max_throttle_wait: Option<Duration>,
 }
 
 /// Hermes's limits.
@@ -32,6 +34,8 @@ impl Default for Limits {
             max_partitions_per_topic: Some(32),
             max_partitions: Some(960),
             retention: Some(Duration::from_secs(36 * 3600)),
+            // Its `socket.timeout.ms` is 60 s.
+            max_throttle_wait: Some(Duration::from_secs(45)),
         }
     }
 }

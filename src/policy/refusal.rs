@@ -1,7 +1,6 @@
 //! Every reason for which the bridge itself says no, with the error that the client gets.
 //!
-//! The codes are ones that clients do not retry, but for an unknown topic id and a failed look-up,
-//! where a retry is the cure.
+//! The codes are ones that clients do not retry, except where a retry is the cure.
 
 use std::time::Duration;
 
@@ -66,6 +65,13 @@ pub(crate) enum Refusal {
     UnequalCopies { asked: i32, existing: i32 },
     #[error("the bridge could not read from the cluster what it needs to check its limits")]
     Unchecked,
+    #[error("an earlier batch may still be on its way; the client will send them again in order")]
+    OutOfTurn,
+    #[error(
+        "a quota has kept the client's requests waiting until they were about to time out \
+         (`limits.max_throttle_wait`); it will send them again"
+    )]
+    Backlog,
 }
 
 /// As people write it in the config: `36h`, not `1day 12h`.
@@ -128,6 +134,9 @@ impl Refusal {
             Self::CopyOwed => (E::TopicAlreadyExists, "failover_copy"),
             Self::UnequalCopies { .. } => (E::PolicyViolation, "failover_copy"),
             Self::Unchecked => (E::RequestTimedOut, "unchecked"),
+            // Every client retries this, and librdkafka does not count it against its `retries`.
+            Self::OutOfTurn => (E::NotLeaderOrFollower, "out_of_turn"),
+            Self::Backlog => (E::NotLeaderOrFollower, "max_throttle_wait"),
         }
     }
 }

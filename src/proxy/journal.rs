@@ -136,13 +136,6 @@ impl Journal {
         }
     }
 
-    pub fn overtaken(&self, who: Who, topic: &str, partition: i32, now: Instant) {
-        if self.has_room("overtaken", now) {
-            let (peer, client_id) = (who.peer, clip(who.client_id));
-            warn!(%peer, client_id, topic, partition, "a batch was overtaken, and is written after later ones");
-        }
-    }
-
     pub fn topic_changed(
         &self,
         who: Who,

@@ -138,20 +138,29 @@ impl Session {
         self.memory.usage.update(&before, &self.scope).map_err(Close::Repointed)
     }
 
-    /// False while too many replies are owed, or a step of a login is on its way.
+    /// False while too many replies are owed, or a step of a login or a first batch is on its way.
     pub fn takes_requests(&self) -> bool {
-        !self.queue.is_full() && !self.memory.login.awaits_broker()
+        !self.queue.is_full() && !self.memory.awaits_broker()
     }
 
     /// Whether a quota holds back a request for this API, and until when. The first two bytes of a
     /// frame are its key, so the rest can stay unread.
-    pub fn paused_until(&self, key: i16, now: Instant) -> Option<Instant> {
-        let direction = match ApiKey::try_from(key).ok()? {
+    pub fn hold(&mut self, key: i16, now: Instant) -> Option<Instant> {
+        let key = ApiKey::try_from(key).ok()?;
+        let direction = match key {
             ApiKey::Produce => Direction::Produce,
             ApiKey::Fetch | ApiKey::ShareFetch => Direction::Consume,
             _ => return None,
         };
-        self.memory.usage.paused_until(direction).filter(|until| *until > now)
+        let longest = self.scope.world.rules.limits.max_throttle_wait;
+        self.memory.hold.until(key, self.memory.usage.paused_until(direction), longest, now)
+    }
+
+    /// To be called when every byte that the client has sent has been handed over.
+    pub fn ran_empty(&mut self, now: Instant) {
+        if let Some(backlog) = self.memory.hold.backlog() {
+            backlog.ran_empty(now);
+        }
     }
 
     /// Whether any reply is still owed to the client.
@@ -224,6 +233,9 @@ impl Session {
         let api = Api::find(key).ok_or(Close::NotOffered { key, version })?;
         self.memory.login.admit(api)?;
         self.memory.usage.set_client_id(head.client_id);
+        if found.is_none() {
+            self.memory.hold.take(frame.len(), now);
+        }
 
         let scopes = [&self.scope; 2];
         let cx = Context::new(api, version, scopes, &mut self.memory, &mut self.events, found, now);

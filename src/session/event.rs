@@ -25,11 +25,6 @@ pub(crate) enum Event {
         subject: String,
         refusal: Refusal,
     },
-    /// A batch goes to the broker behind later ones of its producer.
-    Overtaken {
-        topic: Arc<Topic>,
-        partition: i32,
-    },
     Throttled {
         direction: Direction,
         time: Duration,

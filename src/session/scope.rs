@@ -6,7 +6,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::{View, World};
 use crate::policy::{Grants, Identity, Refusal, Right};
-use crate::routing::Range;
+use crate::routing::{Generation, Range};
 use crate::topics::Topic;
 
 /// The idle range's groups live under this suffix, so that they touch no real group.
@@ -102,6 +102,12 @@ impl Scope {
     /// topic's leader epochs or write under its own producer id.
     pub fn is_movable(&self, topic: &Topic) -> bool {
         topic.mask.is_some() || self.role == Role::Failover
+    }
+
+    /// Whether a switch or a re-point has changed the name's log after `generation`.
+    pub fn has_moved_since(&self, generation: Generation, topic: &Topic) -> bool {
+        self.activation().is_some_and(|number| number > generation.switch)
+            || topic.mask.is_some_and(|mask| mask.revision > generation.revision)
     }
 
     pub fn check_topic(&self, topic: &Topic, right: Right) -> Result<(), Refusal> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use super::Progress;
 use crate::policy::{Ledger, Limits, Quotas, Rule};
 use crate::routing::{Activation, Broker, BrokerAddr, Endpoints, Generation, PortMap, Range};
 use crate::topics::{Catalog, Copies, Directory};
@@ -56,6 +57,9 @@ pub(crate) struct World {
     pub generation: Generation,
     /// No replica has a connection left that is older than this.
     pub handed_over: Generation,
+    /// Producers have had the time to catch up with this.
+    pub settled: Generation,
+    pub progress: Arc<Progress>,
 }
 
 /// Where a port leads.

@@ -80,7 +80,7 @@ impl Relay {
             let limit = if logged_in { usize::MAX } else { self.login_request_size };
             let next =
                 self.client.poll_frame(cx, now, limit.min(self.seat.hub.max_request_size), |key| {
-                    self.paused_until = self.session.paused_until(key, now);
+                    self.paused_until = self.session.hold(key, now);
                     if self.seat.hub.busy_until.get().is_some()
                         && !BACKGROUND.iter().any(|api| *api as i16 == key)
                     {
@@ -88,6 +88,9 @@ impl Relay {
                     }
                     self.paused_until.is_some()
                 });
+            if next.is_pending() && self.client.parked.is_none() && self.client.reader.is_empty() {
+                self.session.ran_empty(now);
+            }
             match std::task::ready!(next) {
                 Ok((frame, found)) => {
                     if found.is_some() {

@@ -32,10 +32,9 @@ impl Relay {
                 Event::Throttled { direction, time } => hub.metrics.throttled(direction, time),
                 Event::Reading(topic) => hub.note_reader(topic.short(), now),
                 Event::Hint(hint) => hub.hint(cluster, hint),
-                Event::Refused { .. }
-                | Event::Overtaken { .. }
-                | Event::Admin { .. }
-                | Event::Login { .. } => personal.push(event),
+                Event::Refused { .. } | Event::Admin { .. } | Event::Login { .. } => {
+                    personal.push(event)
+                }
             }
         });
         for event in personal {
@@ -43,9 +42,6 @@ impl Relay {
                 Event::Refused { api, subject, refusal } => {
                     hub.metrics.refused(refusal.reason(), 1);
                     hub.journal.refused(self.who(), api, &subject, &refusal, now);
-                }
-                Event::Overtaken { topic, partition } => {
-                    hub.journal.overtaken(self.who(), &topic.client, partition, now)
                 }
                 Event::Admin { api, topic, error_code } => {
                     hub.journal.topic_changed(

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::overtaken::Overtaken;
+use super::order::{Order, Turn};
 use super::subscriptions::Subscriptions;
 use crate::kafka::{Api, Patch};
 use crate::policy::{Direction, Flow, Limits, Refusal};
+use crate::session::hold::Hold;
 use crate::session::login::Login;
 use crate::session::scope::Scope;
 use crate::session::usage::Usage;
@@ -21,8 +22,9 @@ const MAX_SUBJECT_CHARS: usize = 256;
 pub(in crate::session) struct Memory {
     pub usage: Usage,
     pub login: Login,
+    pub hold: Hold,
     pub(super) subscriptions: Subscriptions,
-    pub(super) overtaken: Overtaken,
+    pub(super) order: Order,
     /// Whether the last JoinGroup was for another protocol than the consumer's, such as Connect's.
     pub(super) joined_other_protocol: bool,
 }
@@ -33,18 +35,24 @@ impl Memory {
             usage: Usage::new(flow),
             login: Login::new(passthrough),
             subscriptions: Subscriptions::default(),
-            overtaken: Overtaken::default(),
+            hold: Hold::default(),
+            order: Order::default(),
             joined_other_protocol: false,
         }
     }
 
     pub fn held(&self) -> usize {
-        self.usage.held() + self.subscriptions.held() + self.overtaken.held()
+        self.usage.held() + self.subscriptions.held() + self.order.held()
+    }
+
+    /// Whether the next request has to wait for the broker's answer to the last.
+    pub fn awaits_broker(&self) -> bool {
+        self.login.awaits_broker() || self.order.awaits_broker()
     }
 }
 
 /// What a response's rewrite needs to know of its request.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Note {
     pub correlation_id: i32,
     pub upstream_version: i16,
@@ -52,6 +60,7 @@ pub(super) struct Note {
     pub validate_only: bool,
     pub transactional: bool,
     pub consumer_protocol: bool,
+    pub turns: Vec<Turn>,
 }
 
 pub(in crate::session) struct Context<'a> {
@@ -118,14 +127,10 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Holds the frame back while the name may still lead elsewhere on another connection. A broker
-    /// takes whatever sequence comes first under a new producer id. Were Java to learn the new
-    /// leader with batches still in flight to the old one, later batches would overtake those.
+    /// Holds the frame back while the name may still lead elsewhere on another connection, so that
+    /// a producer has the old log's answers before it writes to the new one.
     pub(super) fn await_handover(&mut self, topic: &Topic) {
-        let done = self.latest.world.handed_over;
-        if self.scope.activation().is_some_and(|number| number > done.switch)
-            || topic.mask.is_some_and(|mask| mask.revision > done.revision)
-        {
+        if self.scope.has_moved_since(self.latest.world.handed_over, topic) {
             self.want(|lookup| lookup.handover = true);
         }
     }
@@ -186,13 +191,19 @@ impl<'a> Context<'a> {
         let wait = self.memory.usage.charge(direction, self.latest, counted, self.now);
         if !wait.next.is_zero() {
             self.events.push(Event::Throttled { direction, time: wait.next });
-            self.not_before = Some(self.now + wait.these).filter(|at| *at > self.now);
+            let at = Some(self.now + wait.these).filter(|at| *at > self.now);
+            self.not_before = self.not_before.max(at);
         }
+    }
+
+    /// When the connection's pause ends, unless it has.
+    pub(super) fn paused_until(&self, direction: Direction) -> Option<Instant> {
+        self.memory.usage.paused_until(direction).filter(|until| *until > self.now)
     }
 
     /// Raises a response's throttle time to what is left of the connection's pause.
     pub(super) fn throttle(&self, direction: Direction, throttle_time_ms: &mut i32) {
-        if let Some(until) = self.memory.usage.paused_until(direction) {
+        if let Some(until) = self.paused_until(direction) {
             let left = until.duration_since(self.not_before.unwrap_or(self.now)).as_millis();
             *throttle_time_ms = (*throttle_time_ms).max(left.try_into().unwrap_or(i32::MAX));
         }

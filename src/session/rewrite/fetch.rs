@@ -59,6 +59,12 @@ impl Rewrite for FetchRequest {
             answer(entry, Some(why))
         });
         cx.start_read(&topics, &mut self.min_bytes, &mut self.max_bytes);
+        if cx.paused_until(Direction::Consume).is_some() {
+            // Java takes an answer that lacks its partitions only if it has none, and a pause.
+            *local = FetchResponse::default().with_throttle_time_ms(1);
+            cx.throttle(Direction::Consume, &mut local.throttle_time_ms);
+            return Verdict::Answer;
+        }
         Verdict::for_rest(&self.topics)
     }
 

@@ -56,7 +56,8 @@ pub(super) fn broker_downgrade(sent: &Sent, frame: &Bytes) -> Option<Result<Fram
 }
 
 impl Rewrite for ApiVersionsRequest {
-    fn request(&mut self, _: &mut Context, _: &mut ApiVersionsResponse) -> Verdict {
+    fn request(&mut self, cx: &mut Context, _: &mut ApiVersionsResponse) -> Verdict {
+        cx.memory.hold.introduce(&self.client_software_name, &self.client_software_version);
         Verdict::Forward
     }
 

@@ -17,7 +17,7 @@ mod ids;
 mod metadata;
 mod nodes;
 mod offsets;
-mod overtaken;
+mod order;
 mod partitions;
 mod produce;
 mod share;
@@ -168,7 +168,7 @@ fn start<R: Rewrite>(
                 correlation_id,
                 at: cx.now,
                 scope: cx.scope.clone(),
-                held: held.unwrap_or(0) * DECODED_GROWTH,
+                held: held.unwrap_or(0) * DECODED_GROWTH + size_of_val(&cx.note.turns[..]),
                 note: cx.note,
                 local: local.map(|local| Box::new(local) as _),
                 finish: finish::<R>,
@@ -185,7 +185,7 @@ fn finish<R: Rewrite>(sent: &Sent, frame: &Bytes, mut cx: Context) -> Result<Fin
     let (mut response, source) = kafka::decode_response::<R>(frame, sent.note.upstream_version)?;
     let nothing = R::Response::default();
     let local = sent.local.as_ref().and_then(|local| local.downcast_ref());
-    cx.note = sent.note;
+    cx.note = sent.note.clone();
     R::response(&mut response, local.unwrap_or(&nothing), &mut cx);
     if let Some(lookup) = cx.take_lookup() {
         return Ok(Err(lookup));

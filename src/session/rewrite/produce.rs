@@ -1,7 +1,7 @@
 //! Produce.
 
-use std::sync::Arc;
-
+use foldhash::HashMap;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
@@ -10,10 +10,11 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::entry::{each, entries};
 use super::ids::Id;
 use super::nodes::readdress_hints;
+use super::order::{Place, Turn};
 use super::{Context, Rewrite, Verdict};
-use crate::kafka::batch::batches;
+use crate::kafka::batch::{Batch, Numbering, batches};
 use crate::policy::{Direction, Refusal, Right};
-use crate::session::{Event, Role};
+use crate::session::Role;
 use crate::topics::Topic;
 
 entries! {
@@ -28,6 +29,8 @@ impl Rewrite for ProduceRequest {
         // be replaced. So it holds a re-point, as a read does.
         let holds = id.is_some();
         let gate = id.map_or(Ok(()), |id| cx.admit_id(Id::Transaction, &mut id.0));
+        // With acks=0 the client would not hear that it is to send a batch again.
+        let (is_answered, mut sent_back) = (self.acks != 0, Vec::new());
         self.topic_data.retain_mut(|entry| {
             let refused = match gate.clone().and_then(|()| cx.resolve(entry, Right::Write)) {
                 Err(why) => each(&std::mem::take(&mut entry.partition_data), |p| refusal(p, &why)),
@@ -35,7 +38,13 @@ impl Rewrite for ProduceRequest {
                     cx.await_handover(&topic);
                     let (mut refused, mut counts) = (Vec::new(), [0; 2]);
                     entry.partition_data.retain(|partition| {
-                        let passed = pass(partition, &topic, &mut counts, cx);
+                        let passed = check(partition, cx).and_then(|records| {
+                            if is_answered {
+                                take_turn(records, &topic, partition.index, &mut sent_back, cx)?;
+                            }
+                            pass(records, &topic, &mut counts, cx);
+                            Ok(())
+                        });
                         let passed = passed.map_err(|why| cx.refuse(&topic.client, why));
                         passed.map_err(|why| refused.push(refusal(partition, &why))).is_ok()
                     });
@@ -49,6 +58,14 @@ impl Rewrite for ProduceRequest {
             answer(entry, refused, local);
             !entry.partition_data.is_empty()
         });
+        if !cx.is_waiting() {
+            let (order, progress) = (&mut cx.memory.order, &cx.latest.world.progress);
+            sent_back.into_iter().for_each(|turn| order.refused(turn, progress));
+            order.sent(cx.note.correlation_id, &cx.note.turns);
+        }
+        if cx.memory.hold.is_returning() && !is_answered {
+            cx.not_before = cx.paused_until(Direction::Produce);
+        }
         cx.charge(Direction::Produce);
         match (self.acks, local.responses.is_empty(), self.topic_data.is_empty()) {
             (0, true, _) => Verdict::ForwardSilently,
@@ -59,6 +76,7 @@ impl Rewrite for ProduceRequest {
     }
 
     fn response(response: &mut ProduceResponse, local: &ProduceResponse, cx: &mut Context) {
+        let mut errors = HashMap::default();
         cx.reveal_with(&mut response.responses, |cx, entry, topic| {
             for partition in &mut entry.partition_responses {
                 let code = partition.error_code;
@@ -68,12 +86,9 @@ impl Rewrite for ProduceRequest {
                 }
                 if cx.scope.is_movable(&topic) {
                     partition.current_leader = Default::default();
-                    cx.memory.overtaken.answered(
-                        &topic,
-                        partition.index,
-                        cx.note.correlation_id,
-                        code,
-                    );
+                }
+                if let Some(error) = ResponseError::try_from_code(code) {
+                    errors.insert(Place::of(&topic, partition.index), error);
                 }
             }
         });
@@ -81,6 +96,10 @@ impl Rewrite for ProduceRequest {
             response.node_endpoints.clear();
         }
         readdress_hints!(cx, response.node_endpoints);
+        if !cx.is_waiting() {
+            let (note, progress) = (&cx.note, &cx.latest.world.progress);
+            cx.memory.order.answered(note.correlation_id, &note.turns, &errors, progress);
+        }
 
         if !local.responses.is_empty() {
             merge(&mut response.responses, &local.responses);
@@ -92,7 +111,7 @@ impl Rewrite for ProduceRequest {
 /// Clients expect a topic once, even if some of its partitions were refused.
 fn merge(topics: &mut Vec<TopicProduceResponse>, refused: &[TopicProduceResponse]) {
     let key = |topic: &TopicProduceResponse| (topic.name.clone(), topic.topic_id);
-    let places: foldhash::HashMap<_, _> = topics.iter().map(key).zip(0..).collect();
+    let places: HashMap<_, _> = topics.iter().map(key).zip(0..).collect();
     for topic in refused {
         match places.get(&key(topic)).and_then(|place: &usize| topics.get_mut(*place)) {
             Some(entry) => entry.partition_responses.extend(topic.partition_responses.clone()),
@@ -101,41 +120,60 @@ fn merge(topics: &mut Vec<TopicProduceResponse>, refused: &[TopicProduceResponse
     }
 }
 
-/// Checks a partition's batches, adds them to `counts`, and patches their producer ids if need be.
-fn pass(
-    partition: &PartitionProduceData,
-    topic: &Arc<Topic>,
-    counts: &mut [u64; 2],
-    cx: &mut Context,
-) -> Result<(), Refusal> {
+/// A partition's records, if they are whole batches within the limits.
+fn check<'a>(partition: &'a PartitionProduceData, cx: &Context) -> Result<&'a [u8], Refusal> {
     let records = partition.records.as_deref().filter(|records| !records.is_empty());
     let records = records.ok_or(Refusal::BadBatch)?;
     batches(records)
         .try_for_each(|batch| cx.limits().check_batch(batch.or(Err(Refusal::BadBatch))?))?;
+    Ok(records)
+}
 
+/// Fails if the client is to send the records again. A broker takes one batch for a partition.
+fn take_turn(
+    records: &[u8],
+    topic: &Topic,
+    partition: i32,
+    sent_back: &mut Vec<Turn>,
+    cx: &mut Context,
+) -> Result<(), Refusal> {
+    let numbering = batches(records).flatten().next().and_then(own_numbering);
+    if let Some(backlog) = cx.memory.hold.backlog() {
+        backlog.is_idempotent = numbering.is_some();
+    }
+    let turn = numbering.filter(|_| cx.scope.is_movable(topic));
+    let turn = turn.map(|numbering| Turn::new(Place::of(topic, partition), numbering));
+    let world = &cx.latest.world;
+    let has_moved = cx.scope.has_moved_since(world.settled, topic);
+    let refusal = if cx.memory.hold.is_returning() {
+        Refusal::Backlog
+    } else if turn.is_some_and(|turn| !cx.memory.order.admits(turn, has_moved, &world.progress)) {
+        Refusal::OutOfTurn
+    } else {
+        cx.note.turns.extend(turn);
+        return Ok(());
+    };
+    sent_back.extend(turn);
+    Err(refusal)
+}
+
+/// Adds the batches to `counts`, and patches their producer ids if need be.
+fn pass(records: &[u8], topic: &Topic, counts: &mut [u64; 2], cx: &mut Context) {
     counts[0] += records.len() as u64;
     for batch in batches(records).flatten() {
         counts[1] += batch.record_count();
         if cx.scope.is_movable(topic)
-            && !batch.is_transactional()
-            && let Some(numbering) = batch.numbering()
+            && let Some(numbering) = own_numbering(batch)
         {
-            let mut id = stand_in(numbering.producer_id, topic, cx.scope.activation());
-            if cx.memory.overtaken.sending(
-                topic,
-                partition.index,
-                cx.note.correlation_id,
-                numbering,
-            ) {
-                // An id for this batch alone, and the same one each time, so that it is stored once.
-                id = derive_id(&numbering.sequence.to_le_bytes(), id as u64);
-                let (topic, partition) = (topic.clone(), partition.index);
-                cx.events.push(Event::Overtaken { topic, partition });
-            }
+            let id = stand_in(numbering.producer_id, topic, cx.scope.activation());
             cx.patches.push(batch.with_producer_id(id));
         }
     }
-    Ok(())
+}
+
+/// Nothing in a transaction, whose id is its coordinator's.
+fn own_numbering(batch: Batch) -> Option<Numbering> {
+    batch.numbering().filter(|_| !batch.is_transactional())
 }
 
 /// The producer id that the broker sees. It is new after each switch and each re-point: a broker
@@ -143,12 +181,9 @@ fn pass(
 fn stand_in(id: i64, topic: &Topic, activation: Option<u64>) -> i64 {
     let revision = topic.mask.map_or(0, |mask| mask.revision);
     let numbers = [id as u64, revision, activation.unwrap_or(u64::MAX)].map(u64::to_le_bytes);
-    derive_id(topic.client.as_bytes(), xxh3_64_with_seed(numbers.as_flattened(), 0))
-}
-
-/// Bit 62 keeps it clear of the ids that clusters issue, which count up from 0.
-fn derive_id(bytes: &[u8], seed: u64) -> i64 {
-    (xxh3_64_with_seed(bytes, seed) >> 2 | 1 << 62) as i64
+    let seed = xxh3_64_with_seed(numbers.as_flattened(), 0);
+    // Bit 62 keeps it clear of the ids that clusters issue, which count up from 0.
+    (xxh3_64_with_seed(topic.client.as_bytes(), seed) >> 2 | 1 << 62) as i64
 }
 
 fn refusal(partition: &PartitionProduceData, why: &Refusal) -> PartitionProduceResponse {

@@ -54,5 +54,7 @@ pub fn world(clusters: usize, passthrough: bool) -> World {
         copies: Arc::default(),
         generation: Default::default(),
         handed_over: Default::default(),
+        settled: Default::default(),
+        progress: Arc::default(),
     }
 }

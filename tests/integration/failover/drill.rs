@@ -105,10 +105,11 @@ fn no_acknowledged_record_is_lost_in_any_outage() {
 
     step("the account");
     producers.settle(|| {
-        let read = [Consumer1, Consumer2].map(|range| rd::read_all(&two.bootstrap(range), ORDERS));
-        assert_eq!(read[0], rd::read_all(&first.bootstrap(), "orders"));
-        assert_eq!(read[1], rd::read_all(&second.bootstrap(), "dcb.orders"));
-        read
+        let read = |bootstrap: String, topic| rd::read_partitions(&bootstrap, topic, &[]);
+        let logs = [Consumer1, Consumer2].map(|range| read(two.bootstrap(range), ORDERS));
+        assert!(logs[0] == read(first.bootstrap(), "orders"));
+        assert!(logs[1] == read(second.bootstrap(), "dcb.orders"));
+        logs
     });
 }
 

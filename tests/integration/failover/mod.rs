@@ -4,6 +4,7 @@ mod copies;
 mod decisions;
 mod drill;
 mod handover;
+mod order;
 mod producer_ids;
 mod producers;
 mod ranges;
@@ -64,14 +65,16 @@ fn partitions(kafka: &Kafka, topic: &str) -> usize {
     kafka.wire().topic(topic).partitions.len()
 }
 
+/// Returns once the broker shows the new partitions, which is a moment after it has answered.
 fn grow(wire: &mut crate::harness::Wire, topic: &str, count: i32) {
     use kafka_protocol::messages::CreatePartitionsRequest;
     use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 
-    let topic = CreatePartitionsTopic::default()
+    let more = CreatePartitionsTopic::default()
         .with_name(crate::harness::requests::name(topic))
         .with_count(count)
         .with_assignments(None);
-    let request = CreatePartitionsRequest::default().with_topics(vec![topic]);
+    let request = CreatePartitionsRequest::default().with_topics(vec![more]);
     assert_eq!(wire.call(3, &request.with_timeout_ms(60_000)).results[0].error_code, 0);
+    eventually("the topic has grown", || wire.topic(topic).partitions.len() == count as usize);
 }

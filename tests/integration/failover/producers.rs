@@ -53,24 +53,20 @@ impl Producers {
         self.loads.iter_mut().flat_map(Load::acked).collect()
     }
 
-    /// Stops the producers, and holds what `read` finds in the two logs against what they were told.
-    pub fn settle(self, read: impl FnOnce() -> [Vec<String>; 2]) {
+    /// Stops the producers, and holds the partitions of two logs against what they were told.
+    pub fn settle(self, read: impl FnOnce() -> [Vec<Vec<String>>; 2]) {
         let acked: BTreeSet<_> = self.loads.into_iter().flat_map(Load::finish).collect();
         let [first, second] = read().map(|log| {
-            // When a batch of franz-go's is overtaken at a switch, it sends all that is
-            // unacknowledged again under new numbers, though the broker has stored some of it.
-            let is_excused =
-                |value: &String| value.starts_with("franz") && self.in_doubt.contains(value);
-            let twice = log.windows(2).filter(|pair| pair[0] == pair[1] && !is_excused(&pair[0]));
-            let twice: Vec<_> = twice.collect();
-            assert!(twice.is_empty(), "twice in one log: {twice:?}");
             for client in ["java", "rdkafka", "franz"] {
-                assert!(
-                    log.iter().any(|value| value.starts_with(client)),
-                    "{client} left out a log"
-                );
+                let own = |value: &&String| value.starts_with(client);
+                assert!(log.iter().flatten().any(|value| own(&value)), "{client} left out a log");
+                for partition in &log {
+                    let values: Vec<_> = partition.iter().filter(own).collect();
+                    let wrong = values.windows(2).find(|pair| number(pair[0]) >= number(pair[1]));
+                    assert_eq!(wrong, None, "stored twice or out of order");
+                }
             }
-            BTreeSet::from_iter(log)
+            BTreeSet::from_iter(log.concat())
         });
         let lost: Vec<_> =
             acked.iter().filter(|v| !first.contains(*v) && !second.contains(*v)).collect();

@@ -25,7 +25,8 @@ fn idempotent_producers_follow_a_plain_name_that_becomes_an_alias_and_plain_agai
 }
 
 fn follow(bridge: &Bridge, topics: &[String; 2], steps: [&[(&str, &str)]; 2]) {
-    let read = |index: usize| rd::read_all(&Kafka::shared().bootstrap(), &topics[index]);
+    let read =
+        |index: usize| rd::read_partitions(&Kafka::shared().bootstrap(), &topics[index], &[]);
     let mut producers = Producers::start(&bridge.bootstrap(Producer), ORDERS);
     for (done, aliases) in steps.into_iter().enumerate() {
         let changes = || bridge.log().matches("aliases changed").count();
@@ -37,7 +38,7 @@ fn follow(bridge: &Bridge, topics: &[String; 2], steps: [&[(&str, &str)]; 2]) {
         let (earlier, left) = (producers.acked(), done);
         producers.go_on();
         let late: Vec<_> =
-            read(left).into_iter().filter(|value| !earlier.contains(value)).collect();
+            read(left).into_iter().flatten().filter(|value| !earlier.contains(value)).collect();
         assert!(late.is_empty(), "written to the topic that the name has left: {late:?}");
     }
     producers.settle(|| [0, 1].map(read));

@@ -129,6 +129,14 @@ pub fn read_all(bootstrap: &str, topic: &str) -> Vec<String> {
 
 #[track_caller]
 pub fn read_all_with(bootstrap: &str, topic: &str, settings: Settings) -> Vec<String> {
+    let mut values = read_partitions(bootstrap, topic, settings).concat();
+    values.sort();
+    values
+}
+
+/// Each partition's committed values, in the order of its log.
+#[track_caller]
+pub fn read_partitions(bootstrap: &str, topic: &str, settings: Settings) -> Vec<Vec<String>> {
     let own = [
         ("group.id", "reader"),
         ("enable.auto.commit", "false"),
@@ -148,18 +156,17 @@ pub fn read_all_with(bootstrap: &str, topic: &str, settings: Settings) -> Vec<St
     }
     consumer.assign(&assignment).unwrap();
 
-    let (start, mut values, mut last_error) = (Instant::now(), Vec::new(), None);
+    let (start, mut logs, mut last_error) = (Instant::now(), vec![Vec::new(); unread.len()], None);
     while !unread.is_empty() {
         assert!(start.elapsed() < PATIENCE, "{topic} {unread:?} never ended: {last_error:?}");
         match consumer.poll(Duration::from_millis(100)) {
-            Some(Ok(message)) => values.push(value(&message)),
+            Some(Ok(message)) => logs[message.partition() as usize].push(value(&message)),
             Some(Err(KafkaError::PartitionEOF(ended))) => unread.retain(|p| *p != ended),
             Some(Err(error)) => last_error = Some(error),
             None => {}
         }
     }
-    values.sort();
-    values
+    logs
 }
 
 fn value(message: &impl Message) -> String {

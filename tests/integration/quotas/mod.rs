@@ -2,6 +2,7 @@
 
 mod crowds;
 mod scopes;
+mod time_outs;
 
 use std::time::{Duration, Instant};
 

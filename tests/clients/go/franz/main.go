@@ -32,13 +32,21 @@ func main() {
 		produce(common, topic, name, func(int) bool { return !closed.Load() }, 5*time.Millisecond)
 		return
 	}
-	count, err := strconv.Atoi(os.Args[5])
-	check(err)
-	if mode == "produce" {
+	count := number(os.Args[5])
+	switch mode {
+	case "produce":
 		produce(common, topic, name, func(n int) bool { return n < count }, 0)
-	} else {
+	case "crowd":
+		crowd(common, topic, number(name), count, number(os.Args[6]))
+	default:
 		consume(append(common, kgo.ConsumeTopics(topic), kgo.ConsumerGroup(name)), count)
 	}
+}
+
+func number(text string) int {
+	value, err := strconv.Atoi(text)
+	check(err)
+	return value
 }
 
 func produce(options []kgo.Opt, topic, label string, more func(int) bool, pause time.Duration) {

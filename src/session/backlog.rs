@@ -1,0 +1,130 @@
+//! The requests that queue behind a quota on the connection of a client that never stops sending.
+//!
+//! librdkafka ignores throttle times, fills the sockets' buffers, and gives up on each request a
+//! minute after making it. If the buffers hold more than a minute of its share, no schedule can
+//! keep both the rate and the time-out. So before that the whole backlog is sent back, to be
+//! retried.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// What the buffers between a client and the bridge are taken to hold at most. Linux allows 4 MiB
+/// for sending, and gives a reader that is this slow less for receiving.
+const BUFFERS: u64 = 12 << 20;
+const MARK_EVERY: u64 = BUFFERS / 64;
+/// An idempotent producer has five requests in flight at most, so each counts as this much.
+const IDEMPOTENT_REQUEST: u64 = BUFFERS.div_ceil(5);
+/// A client that is silent for this long has all its batches back. It retries after about 100 ms.
+const QUIET: Duration = Duration::from_millis(50);
+/// Retries to many partitions may leave no such silence.
+const LONGEST_RETURN: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    pub is_idempotent: bool,
+    /// The bytes of all requests so far.
+    taken: u64,
+    /// Times, with what `taken` was then. No waiting request is older than the first.
+    marks: VecDeque<(Instant, u64)>,
+    empty_since: Option<Instant>,
+    returning_since: Option<Instant>,
+}
+
+impl Backlog {
+    pub fn is_returning(&self) -> bool {
+        self.returning_since.is_some()
+    }
+
+    /// The client has sent nothing more.
+    pub fn ran_empty(&mut self, now: Instant) {
+        self.marks.clear();
+        self.empty_since.get_or_insert(now);
+    }
+
+    pub fn take(&mut self, len: usize, now: Instant) {
+        self.taken += (len as u64).max(if self.is_idempotent { IDEMPOTENT_REQUEST } else { 0 });
+        if self.marks.back().is_some_and(|(_, taken)| taken + MARK_EVERY <= self.taken) {
+            self.marks.push_back((now, self.taken));
+        }
+        while self.marks.get(1).is_some_and(|(_, taken)| taken + BUFFERS <= self.taken) {
+            self.marks.pop_front();
+        }
+    }
+
+    /// Until when the Produce that is next stays unread. Nothing if it is to pass or to go back.
+    pub fn hold(
+        &mut self,
+        paused_until: Option<Instant>,
+        longest: Duration,
+        now: Instant,
+    ) -> Option<Instant> {
+        let was_quiet = self.empty_since.take().is_some_and(|since| now >= since + QUIET);
+        self.returning_since.take_if(|since| was_quiet || now >= *since + LONGEST_RETURN);
+        if self.marks.is_empty() {
+            self.marks.push_back((now, self.taken));
+        }
+        let until = paused_until.filter(|_| !self.is_returning())?;
+        let left = longest.saturating_sub(now.duration_since(self.marks[0].0));
+        if left.is_zero() {
+            self.returning_since = Some(now);
+            return None;
+        }
+        Some(now + left.min(until - now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LONGEST: Duration = Duration::from_secs(45);
+    const REQUEST: usize = 1 << 20;
+
+    /// When a backlog of 1 MiB requests is first sent back, within an hour.
+    fn first_return(pause: u64, runs_empty: bool, is_idempotent: bool) -> Option<u64> {
+        let (mut backlog, start) =
+            (Backlog { is_idempotent, ..Backlog::default() }, Instant::now());
+        let (mut now, mut paused_until) = (start, start);
+        while now < start + Duration::from_secs(3600) {
+            match backlog.hold(Some(paused_until).filter(|until| *until > now), LONGEST, now) {
+                Some(until) => now = until,
+                None if backlog.is_returning() => return Some((now - start).as_secs()),
+                None => {
+                    backlog.take(REQUEST, now);
+                    paused_until = now + Duration::from_secs(pause);
+                    if runs_empty {
+                        backlog.ran_empty(now);
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    #[test]
+    fn only_a_backlog_that_may_be_too_old_is_sent_back() {
+        assert_eq!(first_return(25, false, false), Some(45));
+        assert_eq!(first_return(3, false, false), None, "the buffers turn over in time");
+        assert_eq!(first_return(44, true, false), None, "one request at a time");
+        assert_eq!(first_return(100, true, false), Some(45));
+        assert_eq!(first_return(7, false, true), None, "five requests at a time");
+        assert_eq!(first_return(10, false, true), Some(45));
+    }
+
+    #[test]
+    fn requests_go_back_until_the_client_is_quiet_or_time_is_up() {
+        let start = Instant::now();
+        let (at, paused) = (|ms| start + Duration::from_millis(ms), Some(start + 9 * LONGEST));
+        for (gap, expected) in [(10, 3000), (60, 60)] {
+            let mut backlog = Backlog::default();
+            assert_eq!(backlog.hold(paused, LONGEST, start), Some(at(45_000)));
+            let held = (0..).step_by(gap).find(|ms| {
+                let is_held = backlog.hold(paused, LONGEST, at(45_000 + ms)).is_some();
+                backlog.take(REQUEST, at(45_000 + ms));
+                backlog.ran_empty(at(45_000 + ms));
+                is_held
+            });
+            assert_eq!(held, Some(expected));
+        }
+    }
+}

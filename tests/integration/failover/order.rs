@@ -1,0 +1,112 @@
+//! A broker starts a new producer id at any sequence, so the earliest batch has to come first.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ProduceRequest;
+
+use super::producer_ids::{OPEN, new_id, send};
+use super::producers::Producers;
+use super::{ORDERS, on_shared_pair};
+use crate::harness::*;
+
+const AGAIN: i16 = ResponseError::NotLeaderOrFollower.code();
+
+fn batch(id: i64, sequence: i32) -> Vec<u8> {
+    requests::idempotent_batch(&[sequence.to_string()], id, 0, sequence).to_vec()
+}
+
+/// The answers to batches that are all in flight at once, on a new connection.
+fn pipeline(bridge: &Bridge, range: Range, batches: &[Vec<u8>]) -> Vec<i16> {
+    let mut wire = bridge.wire(range);
+    for batch in batches {
+        wire.send(9, &requests::produce(ORDERS, 0, batch.clone().into()));
+    }
+    let code =
+        |_| wire.receive::<ProduceRequest>(9).1.responses[0].partition_responses[0].error_code;
+    batches.iter().map(code).collect()
+}
+
+fn start() -> Bridge {
+    let bridge = on_shared_pair().config(OPEN).start();
+    bridge.wire(Producer).create_topic(ORDERS, 1);
+    for range in [Consumer1, Consumer2] {
+        eventually("both copies are served", || bridge.wire(range).fetch(ORDERS, 0, 0).is_ok());
+    }
+    bridge
+}
+
+fn log(bridge: &Bridge, range: Range) -> Vec<String> {
+    rd::read_partitions(&bridge.bootstrap(range), ORDERS, &[]).concat()
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn after_a_switch_a_batch_that_is_ahead_of_its_turn_is_sent_back() {
+    let mut bridge = start();
+    let id = new_id(&mut bridge.wire(Producer));
+    let sent = |bridge: &Bridge, sequences: &[i32]| {
+        pipeline(bridge, Producer, &sequences.iter().map(|n| batch(id, *n)).collect::<Vec<_>>())
+    };
+    assert_eq!(sent(&bridge, &[0, 1]), [0, 0]);
+
+    bridge.fail_over("dcb");
+    assert_eq!(sent(&bridge, &[3, 4]), [AGAIN, AGAIN], "2 was lost with its connection");
+    assert_eq!(sent(&bridge, &[2, 3, 4]), [0, 0, 0]);
+    assert_eq!(bridge.metric("refusals_total", &[("reason", "out_of_turn")]), 2.0);
+
+    bridge.fail_over("dca");
+    assert_eq!(sent(&bridge, &[5, 6]), [0, 0], "it follows the last acknowledgement");
+
+    bridge.stop().ok();
+    bridge.restart();
+    assert_eq!(sent(&bridge, &[7]), [0], "a restart is no switch");
+
+    bridge.stop().ok();
+    bridge.restart();
+    bridge.fail_over("dcb");
+    assert_eq!(sent(&bridge, &[8, 9, 8, 9]), [AGAIN, AGAIN, 0, 0], "it is unknown, but a retry");
+
+    assert_eq!(log(&bridge, Consumer1), ["0", "1", "5", "6", "7"]);
+    assert_eq!(log(&bridge, Consumer2), ["2", "3", "4", "8", "9"]);
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn nothing_passes_a_first_batch_that_the_broker_refuses() {
+    let bridge = start();
+    let corrupt = ResponseError::CorruptMessage.code();
+    let with_a_failure = |range| {
+        let id = new_id(&mut bridge.wire(range));
+        let mut damaged = batch(id, 0);
+        *damaged.iter_mut().nth_back(1).unwrap() ^= 1;
+        (id, pipeline(&bridge, range, &[damaged, batch(id, 1), batch(id, 0), batch(id, 1)]))
+    };
+    let too_late = ResponseError::OutOfOrderSequenceNumber.code();
+    assert_eq!(with_a_failure(Consumer2).1, [corrupt, 0, too_late, 0], "as Kafka does alone");
+
+    let (id, answers) = with_a_failure(Producer);
+    assert_eq!(answers, [corrupt, AGAIN, 0, 0]);
+    assert_eq!(send(&bridge, Producer, id, 5, "after a real gap"), too_late);
+    assert_eq!(log(&bridge, Consumer1), ["0", "1"]);
+}
+
+/// A bridge with an empty disk has seen no acknowledgement, so it sends first batches back.
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn real_producers_keep_their_order_through_a_bridge_that_does_not_know_them() {
+    let mut bridge = on_shared_pair().start();
+    bridge.wire(Producer).create_topic(ORDERS, 3);
+    let mut producers = Producers::start(&bridge.bootstrap(Producer), ORDERS);
+    producers.across(|| drop(bridge.fail_over("dcb")));
+    producers.across(|| {
+        bridge.kill();
+        std::fs::remove_dir_all(bridge.path("state")).unwrap();
+        bridge.restart();
+    });
+    assert!(bridge.metric("refusals_total", &[("reason", "out_of_turn")]) >= 3.0);
+    for code in ["dca", "dcb", "dca"] {
+        producers.across(|| drop(bridge.fail_over(code)));
+    }
+    producers.settle(|| {
+        [Consumer1, Consumer2].map(|r| rd::read_partitions(&bridge.bootstrap(r), ORDERS, &[]))
+    });
+}

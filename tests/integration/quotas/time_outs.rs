@@ -1,0 +1,66 @@
+//! Clients whose requests would time out if each waited for the whole of a pause.
+
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
+
+use super::*;
+use crate::harness::requests::fetch;
+use crate::harness::{Client, Consumer1, Run, eventually, rd};
+
+/// Each has 18 s of its share in flight. With no retries, a time-out would fail a record.
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn fifty_librdkafka_producers_outlast_their_request_time_out() {
+    let bridge = start("limits = { produce_rate = '100 kB/s', max_throttle_wait = '2s' }");
+    let settings = [("batch.size", "3500"), ("retries", "0"), ("socket.timeout.ms", "12000")];
+    let bootstrap = bridge.address(Producer, 1);
+    let shares: Vec<_> = (0..50).map(|n| kilobytes(&format!("p{n:02}"), 36)).collect();
+    let producers: Vec<_> = shares.iter().map(|_| rd::producer(&bootstrap, &settings)).collect();
+    let is_done = |producer: &&BaseProducer<rd::Deliveries>| {
+        (0..50).for_each(|_| producer.poll(Duration::ZERO));
+        assert_eq!(*producer.context().failed.lock().unwrap(), []);
+        producer.context().acked.lock().unwrap().len() == 36
+    };
+    // 1.8 MB, less a second's credit and each producer's last request.
+    takes_at_least(15.0, || {
+        for (producer, share) in producers.iter().zip(&shares) {
+            for value in share {
+                producer.send(BaseRecord::<(), String>::to(TOPIC).payload(value)).unwrap();
+            }
+        }
+        eventually("all is acknowledged", || producers.iter().filter(is_done).count() == 50);
+    });
+    assert!(rd::read_all(&Kafka::shared().bootstrap(), &bridge.real("orders")) == shares.concat());
+    assert_eq!(bridge.metric("topic_records_total", &[]), 1800.0, "nothing was charged twice");
+    assert!(bridge.metric("refusals_total", &[("reason", "max_throttle_wait")]) > 0.0);
+}
+
+/// Each request costs a pause of up to 25 s, and franz-go waits 20 s for an answer.
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn fifty_franz_go_producers_outlast_their_request_time_out() {
+    let bridge = start("limits.produce_rate = '100 kB/s'");
+    let crowd = ["crowd", &bridge.bootstrap(Producer), TOPIC, "50", "2", "50000"];
+    Client::Franz.command().args(crowd).run().ok();
+    assert_eq!(rd::read_all(&Kafka::shared().bootstrap(), &bridge.real("orders")).len(), 150);
+    assert_eq!(bridge.metric("refusals_total", &[]), 0.0);
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_fetch_within_a_long_pause_gets_an_empty_answer() {
+    let bridge = start(
+        "quota = [{ client_id = 'wire', consume_rate = '1 kB/s' }, { client_id = 'rdkafka', consume_rate = '10 kB/s' }]",
+    );
+    let values = ["a", "b"].map(|letter| letter.repeat(100_000));
+    for value in &values {
+        assert_eq!(bridge.wire(Producer).produce(TOPIC, 0, &[value]), 0);
+    }
+    let consumer = rd::consumer(&bridge.bootstrap(Consumer1), "slow", &[TOPIC], &[]);
+    takes_at_least(8.0, || {
+        let mut wire = bridge.wire(Consumer1);
+        assert_eq!(wire.fetch(TOPIC, 0, 0).unwrap().len(), 1);
+        let empty = wire.call(11, &fetch(TOPIC, 0, 1));
+        assert!(empty.responses.is_empty() && empty.error_code == 0 && empty.throttle_time_ms > 0);
+        assert!(rd::take(&consumer, 2) == values);
+    });
+}
