@@ -1,9 +1,9 @@
-//! Fifty producers that each offer minutes of their share of the default quota at once.
+//! Fifty producers on one quota, each of which offers minutes of its share at once.
 
 use std::fs;
 use std::process::Command;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::harness::{
     Bridge, Client, Kafka, Output, Process, Producer, Release, rd, scratch_dir, within,
@@ -13,20 +13,27 @@ use crate::report::table;
 
 const TOPIC: &str = "snc.acme.orders";
 const PRODUCERS: usize = 50;
-const KCAT_RECORDS: usize = 600;
-const KCAT_RECORD_SIZE: usize = 10_000;
-/// librdkafka's `message.timeout.ms`.
 const LONGEST: Duration = Duration::from_secs(300);
 
-type Case = fn(&Bridge) -> Vec<Output>;
+#[derive(Clone, Copy)]
+enum Program {
+    Kcat { is_idempotent: bool },
+    Crowd(Client),
+}
 
-/// Each with its partitions, and the records that it sends in all.
-const CASES: [(&str, i32, usize, Case); 5] = [
-    ("kcat", 1, PRODUCERS * KCAT_RECORDS, |bridge| kcat(bridge, false)),
-    ("kcat, 32 partitions", 32, PRODUCERS * KCAT_RECORDS, |bridge| kcat(bridge, false)),
-    ("kcat, idempotent", 1, PRODUCERS * KCAT_RECORDS, |bridge| kcat(bridge, true)),
-    ("franz-go", 1, PRODUCERS * 9, franz),
-    ("Java", 1, PRODUCERS * 4, java),
+/// A label, the program, the rate in KiB/s, the partitions, and each producer's records and their
+/// size. The lower rate makes a client that starts slowly fill its pipeline all the same.
+type Case = (&'static str, Program, u32, i32, [usize; 2]);
+
+const CASES: [Case; 7] = [
+    ("kcat", Program::Kcat { is_idempotent: false }, 2048, 1, [600, 10_000]),
+    ("kcat, 32 partitions", Program::Kcat { is_idempotent: false }, 2048, 32, [600, 10_000]),
+    ("kcat, idempotent", Program::Kcat { is_idempotent: true }, 2048, 1, [8, 900_000]),
+    ("franz-go", Program::Crowd(Client::Franz), 2048, 1, [6, 990_000]),
+    ("sarama", Program::Crowd(Client::Sarama), 200, 4, [40, 20_000]),
+    // These two offer less, since their records expire after two minutes.
+    ("kafka-python", Program::Crowd(Client::KafkaPython), 200, 8, [4, 99_000]),
+    ("Java", Program::Crowd(Client::Java(Release::Current)), 2048, 1, [4, 990_000]),
 ];
 
 /// The cases run side by side, each on a bridge of its own.
@@ -34,34 +41,77 @@ pub fn run() {
     machine::take_both_cores();
     let kafka = &Kafka::builder().start();
     let ended = thread::scope(|scope| {
-        let running = CASES.map(|(_, partitions, _, case)| {
-            let bridge = Bridge::on(kafka.bootstrap()).isolated().start();
+        let bridges = CASES.map(|case @ (_, _, rate, partitions, _)| {
+            let rate = format!("limits.produce_rate = '{rate} KiB/s'");
+            let bridge = Bridge::on(kafka.bootstrap()).isolated().config(&rate).start();
             kafka.create_topic(&bridge.real("orders"), partitions);
-            scope.spawn(move || {
-                let start = Instant::now();
-                (case(&bridge), start.elapsed(), bridge)
-            })
+            (case, bridge)
+        });
+        let running = bridges.map(|((_, program, .., load), bridge)| {
+            scope.spawn(move || (produce(program, load, &bridge), bridge))
         });
         running.map(|thread| thread.join().unwrap())
     });
     table(
-        "Fifty producers on one quota of 2 MiB/s",
-        "Client | Seconds | Programs that failed or timed out | Sent | Stored | Sent back | Overtaken",
+        "Fifty producers on one quota",
+        "Client | KiB/s | Programs that timed out or failed | Records | Stored | Batches sent back \
+         | Out of order",
     );
-    for ((label, _, sent, _), (outputs, took, bridge)) in CASES.iter().zip(ended) {
-        let is_bad = |output: &&Output| {
-            !output.status.success() || output.stderr.to_lowercase().contains("timed out")
+    for ((label, program, rate, _, [records, _]), (outputs, bridge)) in CASES.iter().zip(ended) {
+        let failed: Vec<_> = outputs.iter().filter_map(failure).collect();
+        failed.iter().take(3).for_each(|line| eprintln!("{label}: {line}"));
+        let mut logs = rd::read_partitions(&kafka.bootstrap(), &bridge.real("orders"), &[]);
+        logs.iter_mut().for_each(|log| log.retain(|value| !value.is_empty()));
+        let out_of_order = match program {
+            Program::Kcat { .. } => {
+                logs.iter().map(|log| steps_back(log)).sum::<usize>().to_string()
+            }
+            Program::Crowd(_) => "not checked".into(),
         };
-        let logs = rd::read_partitions(&kafka.bootstrap(), &bridge.real("orders"), &[]);
         println!(
-            "| {label} | {} | {} | {sent} | {} | {} | {} |",
-            took.as_secs(),
-            outputs.iter().filter(is_bad).count(),
+            "| {label} | {rate} | {} | {} | {} | {} | {out_of_order} |",
+            failed.len(),
+            PRODUCERS * records,
             logs.iter().map(Vec::len).sum::<usize>(),
-            bridge.metric("refusals_total", &[]),
-            logs.iter().map(|log| steps_back(log)).sum::<usize>(),
+            bridge.metric("refusals_total", &[]) as u64,
         );
     }
+}
+
+fn produce(program: Program, [records, size]: [usize; 2], bridge: &Bridge) -> Vec<Output> {
+    let (bootstrap, dir) = (bridge.bootstrap(Producer), scratch_dir());
+    let numbers = [PRODUCERS, records, size].map(|number| number.to_string());
+    let kcat = |producer: usize, is_idempotent| {
+        let line = |n| format!("{producer:02}-{n:04}{}\n", ".".repeat(size - 7));
+        let file = dir.path().join(producer.to_string());
+        fs::write(&file, (0..records).map(line).collect::<String>()).unwrap();
+        // kcat polls without rest while it waits, and so many would starve the broker.
+        let mut kcat = Command::new("nice");
+        kcat.args(["-n", "19", "kcat", "-P", "-b", &bootstrap, "-t", TOPIC, "-X"]);
+        kcat.arg(format!("enable.idempotence={is_idempotent}")).arg("-l").arg(file);
+        kcat
+    };
+    let mut commands = match program {
+        Program::Kcat { is_idempotent } => (0..PRODUCERS).map(|n| kcat(n, is_idempotent)).collect(),
+        Program::Crowd(client) => {
+            let mut crowd = client.command();
+            crowd.args(["crowd", &bootstrap, TOPIC]).args(numbers);
+            vec![crowd]
+        }
+    };
+    let mut running: Vec<_> = commands.iter_mut().map(Process::spawn).collect();
+    within(LONGEST, "the producers end", || {
+        (!running.iter_mut().any(Process::is_running)).then_some(())
+    });
+    running.iter_mut().map(Process::wait).collect()
+}
+
+fn failure(output: &Output) -> Option<&str> {
+    let is_time_out = |line: &&str| {
+        ["timed out", "i/o timeout"].iter().any(|words| line.to_lowercase().contains(words))
+    };
+    let last = (!output.status.success()).then(|| output.stderr.lines().last().unwrap_or_default());
+    output.stderr.lines().find(is_time_out).or(last)
 }
 
 /// How often one of kcat's records follows a later one of its producer.
@@ -72,39 +122,4 @@ fn steps_back(log: &[String]) -> usize {
         own.windows(2).filter(|pair| pair[0] >= pair[1]).count()
     };
     (0..PRODUCERS).map(of_producer).sum()
-}
-
-fn kcat(bridge: &Bridge, is_idempotent: bool) -> Vec<Output> {
-    let dir = scratch_dir();
-    let file = |producer: usize| {
-        let line = |n| format!("{:.<KCAT_RECORD_SIZE$}\n", format!("{producer:02}-{n:04}"));
-        let path = dir.path().join(producer.to_string());
-        fs::write(&path, (0..KCAT_RECORDS).map(line).collect::<String>()).unwrap();
-        path
-    };
-    let files: Vec<_> = (0..PRODUCERS).map(file).collect();
-    let start = |file| {
-        let mut kcat = Command::new("kcat");
-        kcat.args(["-P", "-b", &bridge.bootstrap(Producer), "-t", TOPIC, "-X"]);
-        Process::spawn(kcat.arg(format!("enable.idempotence={is_idempotent}")).arg("-l").arg(file))
-    };
-    files.iter().map(start).collect::<Vec<_>>().into_iter().map(finish).collect()
-}
-
-fn franz(bridge: &Bridge) -> Vec<Output> {
-    let mut crowd = Client::Franz.command();
-    crowd.args(["crowd", &bridge.bootstrap(Producer), TOPIC, "50", "8", "990000"]);
-    vec![finish(Process::spawn(&mut crowd))]
-}
-
-/// It offers less, since its records expire after two minutes.
-fn java(bridge: &Bridge) -> Vec<Output> {
-    let mut crowd = Release::Current.java("clients.Crowd");
-    crowd.args([&bridge.bootstrap(Producer), TOPIC, "50", "4", "990000"]);
-    vec![finish(Process::spawn(&mut crowd))]
-}
-
-fn finish(mut process: Process) -> Output {
-    within(2 * LONGEST, "the producer ends", || (!process.is_running()).then_some(()));
-    process.wait()
 }

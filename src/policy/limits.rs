@@ -21,7 +21,7 @@ pub(crate) struct Limits {
     pub max_partitions_per_topic: Option<u64>,
     pub max_partitions: Option<u64>,
     pub retention: Option<Duration>,
-    /// How long a quota may keep a request of librdkafka's waiting.
+    /// How long a quota may keep a request waiting, if its client would time out.
     pub max_throttle_wait: Option<Duration>,
 }
 
@@ -34,7 +34,7 @@ impl Default for Limits {
             max_partitions_per_topic: Some(32),
             max_partitions: Some(960),
             retention: Some(Duration::from_secs(36 * 3600)),
-            // Its `socket.timeout.ms` is 60 s.
+            // librdkafka's `socket.timeout.ms` is 60 s.
             max_throttle_wait: Some(Duration::from_secs(45)),
         }
     }

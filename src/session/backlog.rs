@@ -1,9 +1,7 @@
-//! The requests that queue behind a quota on the connection of a client that never stops sending.
+//! The Produce requests that queue behind a quota, while their client's time-out runs.
 //!
-//! librdkafka ignores throttle times, fills the sockets' buffers, and gives up on each request a
-//! minute after making it. If the buffers hold more than a minute of its share, no schedule can
-//! keep both the rate and the time-out. So before that the whole backlog is sent back, to be
-//! retried.
+//! If a client has more in flight than its share of the rate pays for within that time-out, no
+//! schedule can keep both. So just before, the whole backlog is sent back to be retried.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -12,25 +10,34 @@ use std::time::{Duration, Instant};
 /// for sending, and gives a reader that is this slow less for receiving.
 const BUFFERS: u64 = 12 << 20;
 const MARK_EVERY: u64 = BUFFERS / 64;
-/// An idempotent producer has five requests in flight at most, so each counts as this much.
-const IDEMPOTENT_REQUEST: u64 = BUFFERS.div_ceil(5);
 /// A client that is silent for this long has all its batches back. It retries after about 100 ms.
 const QUIET: Duration = Duration::from_millis(50);
 /// Retries to many partitions may leave no such silence.
 const LONGEST_RETURN: Duration = Duration::from_secs(3);
 
+/// How much had been taken from the client by a certain time.
+#[derive(Clone, Copy, Default)]
+struct Taken {
+    bytes: u64,
+    requests: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Backlog {
-    pub is_idempotent: bool,
-    /// The bytes of all requests so far.
-    taken: u64,
-    /// Times, with what `taken` was then. No waiting request is older than the first.
-    marks: VecDeque<(Instant, u64)>,
+    /// How many requests the client's time-out can be running for at once, if that is known.
+    pub depth: Option<u64>,
+    taken: Taken,
+    /// No waiting request is older than the first of these.
+    marks: VecDeque<(Instant, Taken)>,
     empty_since: Option<Instant>,
     returning_since: Option<Instant>,
 }
 
 impl Backlog {
+    pub fn new(depth: Option<u64>) -> Self {
+        Self { depth, ..Self::default() }
+    }
+
     pub fn is_returning(&self) -> bool {
         self.returning_since.is_some()
     }
@@ -42,11 +49,17 @@ impl Backlog {
     }
 
     pub fn take(&mut self, len: usize, now: Instant) {
-        self.taken += (len as u64).max(if self.is_idempotent { IDEMPOTENT_REQUEST } else { 0 });
-        if self.marks.back().is_some_and(|(_, taken)| taken + MARK_EVERY <= self.taken) {
+        let (bytes, requests) = (self.taken.bytes + len as u64, self.taken.requests + 1);
+        self.taken = Taken { bytes, requests };
+        let is_due = |last: &Taken| self.depth.is_some() || last.bytes + MARK_EVERY <= bytes;
+        if self.marks.back().is_some_and(|(_, last)| is_due(last)) {
             self.marks.push_back((now, self.taken));
         }
-        while self.marks.get(1).is_some_and(|(_, taken)| taken + BUFFERS <= self.taken) {
+        let is_cleared = |then: &Taken| {
+            then.bytes + BUFFERS <= bytes
+                || self.depth.is_some_and(|depth| then.requests + depth <= requests + 1)
+        };
+        while self.marks.get(1).is_some_and(|(_, then)| is_cleared(then)) {
             self.marks.pop_front();
         }
     }
@@ -81,9 +94,8 @@ mod tests {
     const REQUEST: usize = 1 << 20;
 
     /// When a backlog of 1 MiB requests is first sent back, within an hour.
-    fn first_return(pause: u64, runs_empty: bool, is_idempotent: bool) -> Option<u64> {
-        let (mut backlog, start) =
-            (Backlog { is_idempotent, ..Backlog::default() }, Instant::now());
+    fn first_return(pause: u64, runs_empty: bool, depth: Option<u64>) -> Option<u64> {
+        let (mut backlog, start) = (Backlog::new(depth), Instant::now());
         let (mut now, mut paused_until) = (start, start);
         while now < start + Duration::from_secs(3600) {
             match backlog.hold(Some(paused_until).filter(|until| *until > now), LONGEST, now) {
@@ -103,12 +115,12 @@ mod tests {
 
     #[test]
     fn only_a_backlog_that_may_be_too_old_is_sent_back() {
-        assert_eq!(first_return(25, false, false), Some(45));
-        assert_eq!(first_return(3, false, false), None, "the buffers turn over in time");
-        assert_eq!(first_return(44, true, false), None, "one request at a time");
-        assert_eq!(first_return(100, true, false), Some(45));
-        assert_eq!(first_return(7, false, true), None, "five requests at a time");
-        assert_eq!(first_return(10, false, true), Some(45));
+        assert_eq!(first_return(25, false, None), Some(45));
+        assert_eq!(first_return(3, false, None), None, "the buffers turn over in time");
+        assert_eq!(first_return(44, true, None), None, "nothing else is in flight");
+        assert_eq!(first_return(100, true, None), Some(45));
+        assert_eq!([9, 10].map(|pause| first_return(pause, false, Some(5))), [None, Some(45)]);
+        assert_eq!([45, 46].map(|pause| first_return(pause, false, Some(1))), [None, Some(45)]);
     }
 
     #[test]

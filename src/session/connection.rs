@@ -158,9 +158,7 @@ impl Session {
 
     /// To be called when every byte that the client has sent has been handed over.
     pub fn ran_empty(&mut self, now: Instant) {
-        if let Some(backlog) = self.memory.hold.backlog() {
-            backlog.ran_empty(now);
-        }
+        self.memory.hold.ran_empty(now);
     }
 
     /// Whether any reply is still owed to the client.

@@ -1,50 +1,47 @@
 //! How long a request stays unread while a quota pauses its connection.
 //!
-//! A broker waits out the whole pause, and lets a client time out if it must. How to avoid that
+//! A broker waits out the whole pause, and lets a client time out if it must. When that would be
 //! depends on the library, which names itself in ApiVersions.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::ApiKey;
 
 use super::backlog::Backlog;
 
-/// franz-go allows 10 s for a write, and others 30 s for five requests in flight.
-const SHORT: Duration = Duration::from_secs(4);
-/// How many requests a client has in flight when it first hears of a pause.
-const IN_FLIGHT: usize = 5;
-
-#[derive(Default)]
-enum Manner {
-    /// Waits out the pause. Java does not count it against its time-out.
-    #[default]
-    Patient,
-    /// Obeys throttle times, but its clock runs for what it has sent already. That passes early,
-    /// and lengthens the pause. These are the ends of the pauses that are not yet over.
-    Hurried(VecDeque<Instant>),
-    Relentless(Backlog),
-}
+/// After this a Fetch gets an empty answer, as from a broker.
+const LONGEST_FOR_A_FETCH: Duration = Duration::from_secs(4);
+/// Five in flight, and one about to be.
+const IDEMPOTENT_DEPTH: u64 = 6;
 
 #[derive(Default)]
 pub(super) struct Hold {
-    manner: Manner,
-    /// When the next request was first held.
-    since: Option<Instant>,
+    /// Nothing for a client that waits out any pause, or whose time-out is not known.
+    backlog: Option<Backlog>,
+    /// Nothing for librdkafka, whose patience is a setting.
+    patience: Option<Duration>,
+    fetch_held_since: Option<Instant>,
 }
 
 impl Hold {
-    /// librdkafka's bindings give their own name, and most add its version to theirs.
     pub fn introduce(&mut self, software: &str, version: &str) {
-        self.manner = match software {
-            "" | "apache-kafka-java" => Manner::Patient,
-            _ if software.starts_with("confluent-kafka")
-                || [software, version].iter().any(|text| text.contains("rdkafka")) =>
-            {
-                Manner::Relentless(Backlog::default())
-            }
-            _ => Manner::Hurried(VecDeque::new()),
+        // Its bindings give their own name, and most add its version to theirs.
+        let is_librdkafka = software.starts_with("confluent-kafka")
+            || [software, version].iter().any(|text| text.contains("rdkafka"));
+        let (depth, seconds) = match software {
+            // It ignores throttle times, and gives each request 60 s from when it was made.
+            _ if is_librdkafka => (None, None),
+            // franz-go gives a write 10 s, and a response 20 s from the one before.
+            "kgo" => (Some(1), Some(8)),
+            // 30 s from the response before.
+            "sarama" => (Some(1), Some(27)),
+            // 30 s from when each was sent.
+            "kafka-python" => (Some(5), Some(25)),
+            // Java stops its clock while it is throttled.
+            _ => return,
         };
+        self.backlog = Some(Backlog::new(depth));
+        self.patience = seconds.map(Duration::from_secs);
     }
 
     /// Until when the next request stays unread. With no `longest`, that is the whole pause.
@@ -56,42 +53,38 @@ impl Hold {
         now: Instant,
     ) -> Option<Instant> {
         let paused_until = paused_until.filter(|until| *until > now);
-        let release = match (key, &mut self.manner) {
-            (ApiKey::Produce, Manner::Relentless(backlog)) => {
-                return backlog.hold(paused_until, longest.unwrap_or(Duration::MAX), now);
+        match (key, &mut self.backlog, longest) {
+            (ApiKey::Produce, Some(backlog), _) => {
+                let capped = longest.map(|longest| longest.min(self.patience.unwrap_or(longest)));
+                backlog.hold(paused_until, capped.unwrap_or(Duration::MAX), now)
             }
-            _ if longest.is_none() => return paused_until,
-            (ApiKey::Produce, Manner::Hurried(pauses)) => {
-                let Some(until) = paused_until else {
-                    pauses.clear();
-                    return None;
-                };
-                pauses.retain(|end| now < *end && *end < until);
-                pauses.push_back(until);
-                let soon = *self.since.get_or_insert(now) + SHORT;
-                pauses.iter().nth_back(IN_FLIGHT).map_or(soon, |end| soon.max(*end))
+            (ApiKey::Fetch, _, Some(longest)) => {
+                let until = paused_until?;
+                let since = *self.fetch_held_since.get_or_insert(now);
+                Some(until.min(since + longest.min(LONGEST_FOR_A_FETCH))).filter(|at| *at > now)
             }
-            // It gets an empty answer, as from a broker.
-            (ApiKey::Fetch, _) if paused_until.is_some() => *self.since.get_or_insert(now) + SHORT,
-            _ => return paused_until,
-        };
-        paused_until.map(|until| until.min(release)).filter(|until| *until > now)
-    }
-
-    pub fn take(&mut self, len: usize, now: Instant) {
-        self.since = None;
-        if let Some(backlog) = self.backlog() {
-            backlog.take(len, now);
+            _ => paused_until,
         }
     }
 
-    pub fn backlog(&mut self) -> Option<&mut Backlog> {
-        if let Manner::Relentless(backlog) = &mut self.manner { Some(backlog) } else { None }
+    pub fn take(&mut self, len: usize, now: Instant) {
+        self.fetch_held_since = None;
+        self.backlog.iter_mut().for_each(|backlog| backlog.take(len, now));
+    }
+
+    pub fn ran_empty(&mut self, now: Instant) {
+        self.backlog.iter_mut().for_each(|backlog| backlog.ran_empty(now));
+    }
+
+    pub fn note_idempotence(&mut self) {
+        if let Some(backlog) = &mut self.backlog {
+            backlog.depth.get_or_insert(IDEMPOTENT_DEPTH);
+        }
     }
 
     /// Whether a Produce has been read only to be sent back.
     pub fn is_returning(&self) -> bool {
-        matches!(&self.manner, Manner::Relentless(backlog) if backlog.is_returning())
+        self.backlog.as_ref().is_some_and(Backlog::is_returning)
     }
 }
 
@@ -99,48 +92,33 @@ impl Hold {
 mod tests {
     use super::*;
 
-    /// The seconds at which a client's waiting requests are read, if each costs a pause of 25 s.
-    fn read_at(software: &str, key: ApiKey, longest: Option<u64>) -> Vec<u64> {
-        let (mut hold, start) = (Hold::default(), Instant::now());
-        hold.introduce(software, "1.0");
-        let (mut now, mut paused, longest) = (start, start, longest.map(Duration::from_secs));
-        let read = |_| {
-            while let Some(until) = hold.until(key, Some(paused), longest, now) {
-                now = until;
-            }
-            hold.take(1, now);
-            paused += Duration::from_secs(25);
-            (now - start).as_secs()
-        };
-        (0..9).map(read).collect()
+    /// For how many seconds of a pause of 100 a request is held.
+    fn held([software, version]: [&str; 2], key: ApiKey, longest: Option<u64>) -> u64 {
+        let (mut hold, now) = (Hold::default(), Instant::now());
+        hold.introduce(software, version);
+        let (paused, longest) = (now + Duration::from_secs(100), longest.map(Duration::from_secs));
+        (hold.until(key, Some(paused), longest, now).unwrap() - now).as_secs()
     }
 
     #[test]
-    fn what_is_in_flight_passes_early_but_the_debt_is_bounded() {
-        assert_eq!(read_at("kgo", ApiKey::Produce, Some(45)), [0, 4, 8, 12, 16, 20, 25, 50, 75]);
-    }
-
-    #[test]
-    fn the_whole_pause_is_waited_out_by_java_by_the_nameless_and_with_no_limit() {
-        let whole: Vec<_> = (0..9).map(|n| 25 * n).collect();
-        for (software, longest) in
-            [("apache-kafka-java", Some(45)), ("", Some(45)), ("kgo", None), ("librdkafka", None)]
-        {
-            assert_eq!(read_at(software, ApiKey::Produce, longest), whole, "{software}");
-        }
-        assert_eq!(read_at("kgo", ApiKey::ShareFetch, Some(45)), whole);
-    }
-
-    #[test]
-    fn librdkafka_is_known_under_its_bindings_names() {
-        for (software, version) in [
-            ("librdkafka", "2.0.2"),
-            ("confluent-kafka-go", "2.3.0"),
-            ("a-binding", "1.0-rdkafka-2.3.0"),
+    fn a_produce_is_held_for_less_than_its_clients_time_out() {
+        for (client, seconds) in [
+            (["librdkafka", "2.0.2"], 45),
+            (["confluent-kafka-go", "2.3.0"], 45),
+            (["a-binding", "1.0-rdkafka-2.3.0"], 45),
+            (["kgo", "1.22"], 8),
+            (["apache-kafka-java", "4.4.0"], 100),
+            (["", ""], 100),
         ] {
-            let mut hold = Hold::default();
-            hold.introduce(software, version);
-            assert!(hold.backlog().is_some(), "{software}");
+            assert_eq!(held(client, ApiKey::Produce, Some(45)), seconds, "{client:?}");
+            assert_eq!(held(client, ApiKey::Produce, None), 100, "{client:?}");
         }
+        assert_eq!(held(["kgo", "1.22"], ApiKey::Produce, Some(2)), 2);
+    }
+
+    #[test]
+    fn a_share_fetch_waits_out_the_pause_since_it_carries_acknowledgements() {
+        let seconds = [ApiKey::Fetch, ApiKey::ShareFetch].map(|key| held(["", ""], key, Some(45)));
+        assert_eq!(seconds, [4, 100]);
     }
 }

@@ -67,6 +67,10 @@ impl Order {
         self.streams.capacity() * size_of::<(Stream, Standing)>()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.streams.is_empty()
+    }
+
     pub fn awaits_broker(&self) -> bool {
         self.trial.is_some()
     }

@@ -138,10 +138,12 @@ fn take_turn(
     cx: &mut Context,
 ) -> Result<(), Refusal> {
     let numbering = batches(records).flatten().next().and_then(own_numbering);
-    if let Some(backlog) = cx.memory.hold.backlog() {
-        backlog.is_idempotent = numbering.is_some();
+    if numbering.is_some() {
+        cx.memory.hold.note_idempotence();
     }
-    let turn = numbering.filter(|_| cx.scope.is_movable(topic));
+    // On any topic, a batch that follows one sent back would use up the quota only to be refused.
+    let is_watched = cx.memory.hold.is_returning() || !cx.memory.order.is_empty();
+    let turn = numbering.filter(|_| is_watched || cx.scope.is_movable(topic));
     let turn = turn.map(|numbering| Turn::new(Place::of(topic, partition), numbering));
     let world = &cx.latest.world;
     let has_moved = cx.scope.has_moved_since(world.settled, topic);

@@ -1,5 +1,6 @@
 """The kafka-python client. The README lists its arguments."""
 
+import logging
 import sys
 
 from kafka import KafkaConsumer, KafkaProducer
@@ -11,6 +12,14 @@ def produce(bootstrap: str, topic: str, label: str, count: int) -> None:
     for sent in [producer.send(topic, key=value, value=value) for value in values]:
         sent.get()
     producer.close()
+
+
+def crowd(bootstrap: str, topic: str, producers: int, records: int, size: int) -> None:
+    """Runs many producers at once. A request that times out shows in the log."""
+    logging.basicConfig(level=logging.WARNING)
+    everyone = [KafkaProducer(bootstrap_servers=bootstrap.split(",")) for _ in range(producers)]
+    for sent in [one.send(topic, bytes(size)) for _ in range(records) for one in everyone]:
+        sent.get()
 
 
 def consume(bootstrap: str, topic: str, group: str, count: int) -> None:
@@ -25,5 +34,8 @@ def consume(bootstrap: str, topic: str, group: str, count: int) -> None:
 
 
 if __name__ == "__main__":
-    mode, bootstrap, topic, name, count = sys.argv[1:]
-    {"produce": produce, "consume": consume}[mode](bootstrap, topic, name, int(count))
+    mode, bootstrap, topic, *rest = sys.argv[1:]
+    if mode == "crowd":
+        crowd(bootstrap, topic, *map(int, rest))
+    else:
+        {"produce": produce, "consume": consume}[mode](bootstrap, topic, rest[0], int(rest[1]))

@@ -5,7 +5,7 @@ use std::thread;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 use super::*;
-use crate::harness::{Consumer1, Release, Run, eventually, rd};
+use crate::harness::{Client, Consumer1, Release, Run, eventually, rd};
 
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
@@ -37,8 +37,16 @@ fn fifty_librdkafka_producers_share_one_rate_and_lose_nothing() {
 #[ignore = "needs real Kafka: use tests/run"]
 fn fifty_java_producers_share_one_rate_with_no_time_out() {
     let bridge = start("limits.produce_rate = '100 kB/s'");
-    let mut crowd = Release::Current.java("clients.Crowd");
-    crowd.args([&bridge.bootstrap(Producer), TOPIC, "50", "12", "1000", "batch.size=5000"]);
+    let mut crowd = Client::Java(Release::Current).command();
+    crowd.args([
+        "crowd",
+        &bridge.bootstrap(Producer),
+        TOPIC,
+        "50",
+        "12",
+        "1000",
+        "batch.size=5000",
+    ]);
     takes_at_least(2.9, || crowd.run().ok());
     assert_eq!(rd::read_all(&Kafka::shared().bootstrap(), &bridge.real("orders")).len(), 600);
 }

@@ -31,9 +31,7 @@ func crowd(options []kgo.Opt, topic string, producers, records, size int) {
 	for range producers {
 		client, err := kgo.NewClient(options...)
 		check(err)
-		running.Add(1)
-		go func() {
-			defer running.Done()
+		running.Go(func() {
 			ctx := context.Background()
 			check(client.ProduceSync(ctx, kgo.StringRecord("")).FirstErr())
 			batch := make([]*kgo.Record, records)
@@ -41,7 +39,7 @@ func crowd(options []kgo.Opt, topic string, producers, records, size int) {
 				batch[n] = kgo.SliceRecord(value)
 			}
 			check(client.ProduceSync(ctx, batch...).FirstErr())
-		}()
+		})
 	}
 	running.Wait()
 }

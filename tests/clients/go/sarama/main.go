@@ -15,14 +15,17 @@ import (
 
 func main() {
 	mode, seeds, topic, name := os.Args[1], strings.Split(os.Args[2], ","), os.Args[3], os.Args[4]
-	count, err := strconv.Atoi(os.Args[5])
-	check(err)
+	count := number(os.Args[5])
 	sarama.Logger = log.Default()
 	config := sarama.NewConfig()
 	config.Producer.Compression = sarama.CompressionGZIP
 	config.Producer.Return.Successes = true
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 
+	if mode == "crowd" {
+		crowd(config, seeds, topic, number(name), count, number(os.Args[6]))
+		return
+	}
 	if mode == "produce" {
 		producer, err := sarama.NewSyncProducer(seeds, config)
 		check(err)
@@ -44,6 +47,12 @@ func main() {
 		check(group.Consume(ctx, []string{topic}, handler))
 	}
 	check(group.Close())
+}
+
+func number(text string) int {
+	value, err := strconv.Atoi(text)
+	check(err)
+	return value
 }
 
 type printer struct {

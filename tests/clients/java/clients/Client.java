@@ -34,6 +34,7 @@ public final class Client {
         stdin.start();
         produce(settings, args[2], args[3], n -> stdin.isAlive(), 5);
       }
+      case "crowd" -> Crowd.run(settings, args);
       default -> consume(settings, args[0], args[2], args[3], Integer.parseInt(args[4]));
     }
   }

@@ -1,8 +1,6 @@
 package clients;
 
 import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
@@ -11,25 +9,20 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
 /** Many producers at once, none of which may have to retry. Prints the longest throttle time. */
-public final class Crowd {
+final class Crowd {
   private Crowd() {}
 
-  /** Takes BOOTSTRAP TOPIC PRODUCERS RECORDS BYTES, then settings as key=value. */
-  public static void main(String[] args) throws Exception {
-    Map<String, Object> settings = new HashMap<>(Map.of("bootstrap.servers", args[0]));
-    Arrays.stream(args)
-        .skip(5)
-        .map(arg -> arg.split("=", 2))
-        .forEach(pair -> settings.put(pair[0], pair[1]));
+  /** Takes the arguments that the README lists. */
+  static void run(Map<String, Object> settings, String[] args) throws Exception {
     var bytes = new ByteArraySerializer();
     List<KafkaProducer<byte[], byte[]>> producers = new ArrayList<>();
-    while (producers.size() < Integer.parseInt(args[2])) {
+    while (producers.size() < Integer.parseInt(args[3])) {
       producers.add(new KafkaProducer<>(settings, bytes, bytes));
     }
-    producers.forEach(producer -> producer.partitionsFor(args[1]));
-    var record = new ProducerRecord<byte[], byte[]>(args[1], new byte[Integer.parseInt(args[4])]);
+    producers.forEach(producer -> producer.partitionsFor(args[2]));
+    var record = new ProducerRecord<byte[], byte[]>(args[2], new byte[Integer.parseInt(args[5])]);
     List<Future<?>> sent = new ArrayList<>();
-    for (int n = 0; n < Integer.parseInt(args[3]); n++) {
+    for (int n = 0; n < Integer.parseInt(args[4]); n++) {
       producers.forEach(producer -> sent.add(producer.send(record)));
     }
     for (Future<?> future : sent) {
