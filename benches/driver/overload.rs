@@ -17,18 +17,20 @@ const LONGEST: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 enum Program {
-    Kcat { is_idempotent: bool },
+    /// With a setting of librdkafka's.
+    Kcat(&'static str),
     Crowd(Client),
 }
 
 /// A label, the program, the rate in KiB/s, the partitions, and each producer's records and their
-/// size. The lower rate makes a client that starts slowly fill its pipeline all the same.
+/// size. Lower rates make the pauses long enough to matter to that client.
 type Case = (&'static str, Program, u32, i32, [usize; 2]);
 
-const CASES: [Case; 7] = [
-    ("kcat", Program::Kcat { is_idempotent: false }, 2048, 1, [600, 10_000]),
-    ("kcat, 32 partitions", Program::Kcat { is_idempotent: false }, 2048, 32, [600, 10_000]),
-    ("kcat, idempotent", Program::Kcat { is_idempotent: true }, 2048, 1, [8, 900_000]),
+const CASES: [Case; 8] = [
+    ("kcat", Program::Kcat("acks=all"), 2048, 1, [600, 10_000]),
+    ("kcat, 32 partitions", Program::Kcat("acks=all"), 2048, 32, [600, 10_000]),
+    ("kcat, idempotent", Program::Kcat("enable.idempotence=true"), 2048, 1, [7, 900_000]),
+    ("kcat, max.in.flight=1", Program::Kcat("max.in.flight=1"), 1200, 1, [4, 900_000]),
     ("franz-go", Program::Crowd(Client::Franz), 2048, 1, [6, 990_000]),
     ("sarama", Program::Crowd(Client::Sarama), 200, 4, [40, 20_000]),
     // These two offer less, since their records expire after two minutes.
@@ -63,9 +65,7 @@ pub fn run() {
         let mut logs = rd::read_partitions(&kafka.bootstrap(), &bridge.real("orders"), &[]);
         logs.iter_mut().for_each(|log| log.retain(|value| !value.is_empty()));
         let out_of_order = match program {
-            Program::Kcat { .. } => {
-                logs.iter().map(|log| steps_back(log)).sum::<usize>().to_string()
-            }
+            Program::Kcat(_) => logs.iter().map(|log| steps_back(log)).sum::<usize>().to_string(),
             Program::Crowd(_) => "not checked".into(),
         };
         println!(
@@ -81,18 +81,18 @@ pub fn run() {
 fn produce(program: Program, [records, size]: [usize; 2], bridge: &Bridge) -> Vec<Output> {
     let (bootstrap, dir) = (bridge.bootstrap(Producer), scratch_dir());
     let numbers = [PRODUCERS, records, size].map(|number| number.to_string());
-    let kcat = |producer: usize, is_idempotent| {
+    let kcat = |producer: usize, setting| {
         let line = |n| format!("{producer:02}-{n:04}{}\n", ".".repeat(size - 7));
         let file = dir.path().join(producer.to_string());
         fs::write(&file, (0..records).map(line).collect::<String>()).unwrap();
         // kcat polls without rest while it waits, and so many would starve the broker.
         let mut kcat = Command::new("nice");
         kcat.args(["-n", "19", "kcat", "-P", "-b", &bootstrap, "-t", TOPIC, "-X"]);
-        kcat.arg(format!("enable.idempotence={is_idempotent}")).arg("-l").arg(file);
+        kcat.args([setting, "-l"]).arg(file);
         kcat
     };
     let mut commands = match program {
-        Program::Kcat { is_idempotent } => (0..PRODUCERS).map(|n| kcat(n, is_idempotent)).collect(),
+        Program::Kcat(setting) => (0..PRODUCERS).map(|n| kcat(n, setting)).collect(),
         Program::Crowd(client) => {
             let mut crowd = client.command();
             crowd.args(["crowd", &bootstrap, TOPIC]).args(numbers);

@@ -15,6 +15,9 @@ const QUIET: Duration = Duration::from_millis(50);
 /// Retries to many partitions may leave no such silence.
 const LONGEST_RETURN: Duration = Duration::from_secs(3);
 
+/// A request that comes this soon after the last was taken may have been waiting for its answer.
+const PROMPT: Duration = Duration::from_secs(5);
+
 /// How much had been taken from the client by a certain time.
 #[derive(Clone, Copy, Default)]
 struct Taken {
@@ -26,16 +29,21 @@ struct Taken {
 pub(super) struct Backlog {
     /// How many requests the client's time-out can be running for at once, if that is known.
     pub depth: Option<u64>,
+    /// Whether it makes its next request as soon as it has written the last, and starts that one's
+    /// time-out even if it may not send it yet.
+    works_ahead: bool,
     taken: Taken,
     /// No waiting request is older than the first of these.
     marks: VecDeque<(Instant, Taken)>,
     empty_since: Option<Instant>,
+    /// The last request was written no earlier than this.
+    written_since: Option<Instant>,
     returning_since: Option<Instant>,
 }
 
 impl Backlog {
-    pub fn new(depth: Option<u64>) -> Self {
-        Self { depth, ..Self::default() }
+    pub fn new(depth: Option<u64>, works_ahead: bool) -> Self {
+        Self { depth, works_ahead, ..Self::default() }
     }
 
     pub fn is_returning(&self) -> bool {
@@ -44,6 +52,7 @@ impl Backlog {
 
     /// The client has sent nothing more.
     pub fn ran_empty(&mut self, now: Instant) {
+        self.written_since = self.written_since.max(self.marks.front().map(|(at, _)| *at));
         self.marks.clear();
         self.empty_since.get_or_insert(now);
     }
@@ -51,6 +60,10 @@ impl Backlog {
     pub fn take(&mut self, len: usize, now: Instant) {
         let (bytes, requests) = (self.taken.bytes + len as u64, self.taken.requests + 1);
         self.taken = Taken { bytes, requests };
+        if self.is_returning() {
+            // What comes after the return is made anew.
+            self.written_since = Some(now);
+        }
         let is_due = |last: &Taken| self.depth.is_some() || last.bytes + MARK_EVERY <= bytes;
         if self.marks.back().is_some_and(|(_, last)| is_due(last)) {
             self.marks.push_back((now, self.taken));
@@ -71,10 +84,14 @@ impl Backlog {
         longest: Duration,
         now: Instant,
     ) -> Option<Instant> {
-        let was_quiet = self.empty_since.take().is_some_and(|since| now >= since + QUIET);
+        let silence = self.empty_since.take().map(|since| now.duration_since(since));
+        let was_quiet = silence.is_some_and(|silence| silence >= QUIET);
         self.returning_since.take_if(|since| was_quiet || now >= *since + LONGEST_RETURN);
         if self.marks.is_empty() {
-            self.marks.push_back((now, self.taken));
+            let may_have_waited =
+                self.works_ahead && silence.is_some_and(|silence| silence < PROMPT);
+            let made = self.written_since.replace(now).filter(|_| may_have_waited);
+            self.marks.push_back((made.unwrap_or(now), self.taken));
         }
         let until = paused_until.filter(|_| !self.is_returning())?;
         let left = longest.saturating_sub(now.duration_since(self.marks[0].0));
@@ -95,7 +112,7 @@ mod tests {
 
     /// When a backlog of 1 MiB requests is first sent back, within an hour.
     fn first_return(pause: u64, runs_empty: bool, depth: Option<u64>) -> Option<u64> {
-        let (mut backlog, start) = (Backlog::new(depth), Instant::now());
+        let (mut backlog, start) = (Backlog::new(depth, depth.is_none()), Instant::now());
         let (mut now, mut paused_until) = (start, start);
         while now < start + Duration::from_secs(3600) {
             match backlog.hold(Some(paused_until).filter(|until| *until > now), LONGEST, now) {
@@ -117,7 +134,8 @@ mod tests {
     fn only_a_backlog_that_may_be_too_old_is_sent_back() {
         assert_eq!(first_return(25, false, None), Some(45));
         assert_eq!(first_return(3, false, None), None, "the buffers turn over in time");
-        assert_eq!(first_return(44, true, None), None, "nothing else is in flight");
+        assert_eq!(first_return(44, true, Some(5)), None, "nothing else is in flight");
+        assert_eq!([22, 30].map(|pause| first_return(pause, true, None)), [None, Some(45)]);
         assert_eq!(first_return(100, true, None), Some(45));
         assert_eq!([9, 10].map(|pause| first_return(pause, false, Some(5))), [None, Some(45)]);
         assert_eq!([45, 46].map(|pause| first_return(pause, false, Some(1))), [None, Some(45)]);

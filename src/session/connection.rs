@@ -28,9 +28,10 @@ pub(crate) enum Step {
     Done,
     /// Have this looked up, `update` the session, and hand over the same frame with the result.
     Wait(Box<Lookup>),
-    /// Send `last` to the broker, deliver the replies that are owed, and close.
+    /// Send `last` to the broker, but not before `at`, deliver the replies that are owed, and close.
     Close {
         last: Option<Frame>,
+        at: Option<Instant>,
         reason: Close,
     },
 }
@@ -197,8 +198,11 @@ impl Session {
         if self.memory.login.take_bare_request(frame) {
             return Step::Forward { frame: Frame::raw(frame), at: None };
         }
-        self.try_request(frame, found, now)
-            .unwrap_or_else(|reason| Step::Close { last: None, reason })
+        self.try_request(frame, found, now).unwrap_or_else(|reason| Step::Close {
+            last: None,
+            at: None,
+            reason,
+        })
     }
 
     /// Never gives [`Step::Forward`]: the reply comes from [`Self::next_reply`].
@@ -212,7 +216,7 @@ impl Session {
         if let Some(user) = self.memory.login.take_user() {
             self.scope = Arc::new(self.scope.with_user(user));
         }
-        step.unwrap_or_else(|reason| Step::Close { last: None, reason })
+        step.unwrap_or_else(|reason| Step::Close { last: None, at: None, reason })
     }
 
     /// May give an event.
@@ -247,7 +251,7 @@ impl Session {
                 sent.into_iter().for_each(|sent| self.queue.push(Slot::Sent(sent)));
                 Step::Forward { frame, at }
             }
-            Outcome::Close(last, reason) => Step::Close { last, reason },
+            Outcome::Close(last, at, reason) => Step::Close { last, at, reason },
         })
     }
 

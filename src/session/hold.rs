@@ -40,7 +40,7 @@ impl Hold {
             // Java stops its clock while it is throttled.
             _ => return,
         };
-        self.backlog = Some(Backlog::new(depth));
+        self.backlog = Some(Backlog::new(depth, is_librdkafka));
         self.patience = seconds.map(Duration::from_secs);
     }
 

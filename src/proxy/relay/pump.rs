@@ -8,6 +8,7 @@ use kafka_protocol::messages::ApiKey;
 
 use super::Relay;
 use super::side::Parked;
+use crate::kafka::Frame;
 use crate::proxy::ending::{Ending, Peer};
 use crate::session::Step;
 
@@ -143,17 +144,23 @@ impl Relay {
         let side = if from == Peer::Client { &mut self.client } else { &mut self.broker };
         match step {
             Step::Done => {}
-            Step::Forward { frame, at: Some(at) } if at > now => self.delayed = Some((frame, at)),
-            Step::Forward { frame, .. } => self.broker.queue(frame),
+            Step::Forward { frame, at } => self.forward(frame, at, now),
             Step::Wait(lookup) => {
                 let found = Box::pin(self.seat.hub.look_up(self.session.route().cluster, *lookup));
                 side.parked = Some(Parked { frame, found });
             }
-            Step::Close { last, reason } => {
+            Step::Close { last, at, reason } => {
                 side.stop_reading();
-                last.into_iter().for_each(|frame| self.broker.queue(frame));
-                self.end(Ending::Session(reason), now);
+                last.into_iter().for_each(|frame| self.forward(frame, at, now));
+                self.end(Ending::Session(reason), at.unwrap_or(now));
             }
+        }
+    }
+
+    fn forward(&mut self, frame: Frame, at: Option<Instant>, now: Instant) {
+        match at.filter(|at| *at > now) {
+            Some(at) => self.delayed = Some((frame, at)),
+            None => self.broker.queue(frame),
         }
     }
 }

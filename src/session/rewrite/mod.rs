@@ -73,7 +73,7 @@ pub(super) enum Outcome {
     Forward(Frame, Option<Instant>, Option<Sent>),
     Answer(Frame, Option<Instant>),
     Wait(Box<Lookup>),
-    Close(Option<Frame>, Close),
+    Close(Option<Frame>, Option<Instant>, Close),
 }
 
 /// A reply and its earliest time, unless a look-up has to come first.
@@ -155,8 +155,10 @@ fn start<R: Rewrite>(
             let frame = kafka::encode_response(&local, version, correlation_id, &Bytes::new())?;
             Outcome::Answer(frame, cx.not_before)
         }
-        Verdict::Close => Outcome::Close(None, Close::RefusedUnacknowledged),
-        Verdict::ForwardAndClose => Outcome::Close(Some(encode()?), Close::RefusedUnacknowledged),
+        Verdict::Close => Outcome::Close(None, None, Close::RefusedUnacknowledged),
+        Verdict::ForwardAndClose => {
+            Outcome::Close(Some(encode()?), cx.not_before, Close::RefusedUnacknowledged)
+        }
         Verdict::ForwardSilently => Outcome::Forward(encode()?, cx.not_before, None),
         Verdict::Forward => {
             let frame = encode()?;

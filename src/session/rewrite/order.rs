@@ -1,7 +1,9 @@
 //! Sees to it that a producer's earliest batch is the first that a broker gets under a new id.
 //!
 //! A broker starts an unknown id at whatever sequence comes first, and refuses earlier ones for
-//! good. Java then repeats the earlier batch until it expires, and franz-go stores the later twice.
+//! good. Java then repeats the earlier batch until it expires, franz-go stores the later twice, and
+//! librdkafka takes the later one's acknowledgement for both.
+//!
 //! A later batch comes first if the earlier one went to a stale leader, was lost with a connection,
 //! or was refused just before the partition became writable.
 //!

@@ -12,7 +12,7 @@ use super::ids::Id;
 use super::nodes::readdress_hints;
 use super::order::{Place, Turn};
 use super::{Context, Rewrite, Verdict};
-use crate::kafka::batch::{Batch, Numbering, batches};
+use crate::kafka::batch::{Batch, batches};
 use crate::policy::{Direction, Refusal, Right};
 use crate::session::Role;
 use crate::topics::Topic;
@@ -137,16 +137,18 @@ fn take_turn(
     sent_back: &mut Vec<Turn>,
     cx: &mut Context,
 ) -> Result<(), Refusal> {
-    let numbering = batches(records).flatten().next().and_then(own_numbering);
+    let first = batches(records).flatten().next();
+    let numbering = first.and_then(Batch::numbering);
     if numbering.is_some() {
         cx.memory.hold.note_idempotence();
     }
-    // On any topic, a batch that follows one sent back would use up the quota only to be refused.
-    let is_watched = cx.memory.hold.is_returning() || !cx.memory.order.is_empty();
-    let turn = numbering.filter(|_| is_watched || cx.scope.is_movable(topic));
+    let is_replaced = first.and_then(|batch| id_to_replace(batch, topic, cx)).is_some();
+    // Under any id, a batch must not pass one that a quota has sent back.
+    let is_watched = is_replaced || cx.memory.hold.is_returning() || !cx.memory.order.is_empty();
+    let turn = numbering.filter(|_| is_watched);
     let turn = turn.map(|numbering| Turn::new(Place::of(topic, partition), numbering));
     let world = &cx.latest.world;
-    let has_moved = cx.scope.has_moved_since(world.settled, topic);
+    let has_moved = is_replaced && cx.scope.has_moved_since(world.settled, topic);
     let refusal = if cx.memory.hold.is_returning() {
         Refusal::Backlog
     } else if turn.is_some_and(|turn| !cx.memory.order.admits(turn, has_moved, &world.progress)) {
@@ -164,18 +166,15 @@ fn pass(records: &[u8], topic: &Topic, counts: &mut [u64; 2], cx: &mut Context) 
     counts[0] += records.len() as u64;
     for batch in batches(records).flatten() {
         counts[1] += batch.record_count();
-        if cx.scope.is_movable(topic)
-            && let Some(numbering) = own_numbering(batch)
-        {
-            let id = stand_in(numbering.producer_id, topic, cx.scope.activation());
-            cx.patches.push(batch.with_producer_id(id));
+        if let Some(id) = id_to_replace(batch, topic, cx) {
+            cx.patches.push(batch.with_producer_id(stand_in(id, topic, cx.scope.activation())));
         }
     }
 }
 
-/// Nothing in a transaction, whose id is its coordinator's.
-fn own_numbering(batch: Batch) -> Option<Numbering> {
-    batch.numbering().filter(|_| !batch.is_transactional())
+/// A transaction's id is its coordinator's, and stays.
+fn id_to_replace(batch: Batch, topic: &Topic, cx: &Context) -> Option<i64> {
+    batch.producer_id().filter(|_| cx.scope.is_movable(topic) && !batch.is_transactional())
 }
 
 /// The producer id that the broker sees. It is new after each switch and each re-point: a broker

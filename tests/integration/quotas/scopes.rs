@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::harness::requests::{batch, fetch, produce, produce_by_id};
-use crate::harness::{Consumer1, Run, Wire, rd};
+use crate::harness::{Consumer1, Run, Wire, eventually, rd};
 
 fn client(bridge: &Bridge, id: &str) -> Wire {
     Wire { client_id: id.into(), ..bridge.wire(Producer) }
@@ -123,4 +123,21 @@ fn a_reload_refills_no_bucket_and_a_lifted_rate_ends_the_pause() {
     wire.send(9, &request);
     bridge.reload("limits.produce_rate = 'unlimited'");
     assert_eq!(wire.receive::<kafka_protocol::messages::ProduceRequest>(9).1.throttle_time_ms, 0);
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_refusal_that_closes_the_connection_escapes_no_quota() {
+    let bridge = start("limits.produce_rate = '100 kB/s'");
+    let mut request = produce(TOPIC, 0, batch(&[[b'x'; 50_000]])).with_acks(0);
+    request.topic_data.extend(produce("foreign", 0, batch(&["refused"])).topic_data);
+    takes_at_least(2.0, || {
+        for _ in 0..7 {
+            let mut wire = bridge.wire(Producer);
+            wire.send(9, &request);
+            wire.expect_closed();
+        }
+    });
+    let stored = || rd::read_all(&Kafka::shared().bootstrap(), &bridge.real("orders")).len();
+    eventually("each passed partition is stored", || stored() == 7);
 }

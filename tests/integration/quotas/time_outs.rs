@@ -1,10 +1,12 @@
 //! Clients whose requests would time out if each waited for the whole of a pause.
 
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{ApiVersionsRequest, ProduceRequest};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 use super::*;
-use crate::harness::requests::fetch;
-use crate::harness::{Client, Consumer1, Run, eventually, rd};
+use crate::harness::requests::{fetch, idempotent_batch, produce, text};
+use crate::harness::{Client, Consumer1, FakeBroker, PATIENCE, Run, eventually, rd, unique};
 
 /// Each has 18 s of its share in flight. With no retries, a time-out would fail a record.
 #[test]
@@ -62,4 +64,54 @@ fn a_fetch_within_a_long_pause_gets_an_empty_answer() {
         assert!(empty.responses.is_empty() && empty.error_code == 0 && empty.throttle_time_ms > 0);
         assert!(rd::take(&consumer, 2) == values);
     });
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_transaction_whose_batches_are_sent_back_commits_whole_and_in_order() {
+    let bridge = start("limits = { produce_rate = '20 kB/s', max_throttle_wait = '1s' }");
+    let settings = [("transactional.id", &*unique("slow")), ("batch.size", "12000")];
+    let (producer, values) =
+        (rd::producer(&bridge.bootstrap(Producer), &settings), kilobytes("a", 150));
+    producer.init_transactions(PATIENCE).unwrap();
+    producer.begin_transaction().unwrap();
+    rd::send(&producer, TOPIC, &values).unwrap();
+    producer.commit_transaction(PATIENCE).unwrap();
+    let read = || rd::read_partitions(&Kafka::shared().bootstrap(), &bridge.real("orders"), &[]);
+    eventually("the transaction is committed", || read().concat() == values);
+    assert!(bridge.metric("refusals_total", &[("reason", "max_throttle_wait")]) > 0.0);
+}
+
+#[test]
+fn a_batch_that_was_slow_to_arrive_does_not_pass_one_that_was_sent_back() {
+    const ATTRIBUTES: usize = 22;
+    const TRANSACTIONAL: u8 = 0x10;
+    for attributes in [0, TRANSACTIONAL] {
+        let broker = FakeBroker::start(&["orders"]);
+        let limits = "limits = { produce_rate = '1 kB/s', max_throttle_wait = '100ms' }";
+        let mut bridge = Bridge::on(broker.bootstrap()).config(limits).start();
+        let mut wire = bridge.wire(Producer);
+        wire.call(3, &ApiVersionsRequest::default().with_client_software_name(text("librdkafka")));
+        let mut is_taken = |sequence| {
+            let mut batch = idempotent_batch(&[[b'x'; 500_000]], 7, 0, sequence).to_vec();
+            batch[ATTRIBUTES] |= attributes;
+            let response = wire.call(9, &produce(TOPIC, 0, batch.into()));
+            match response.responses[0].partition_responses[0].error_code {
+                0 => true,
+                code if code == ResponseError::NotLeaderOrFollower.code() => false,
+                code => panic!("error {code}"),
+            }
+        };
+        assert_eq!([0, 1].map(&mut is_taken), [true, false]);
+        bridge.reload("limits.produce_rate = 'unlimited'");
+        eventually("the return is over", || {
+            // Each probe is a later batch, and the wait between two is a silence.
+            std::thread::sleep(Duration::from_millis(100));
+            let later = 2 + bridge.metric("refusals_total", &[]) as i32;
+            assert!(!is_taken(later));
+            bridge.metric("refusals_total", &[("reason", "out_of_turn")]) > 0.0
+        });
+        assert_eq!([1, 2].map(&mut is_taken), [true, true]);
+        assert_eq!(broker.count::<ProduceRequest>(), 3);
+    }
 }
