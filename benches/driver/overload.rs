@@ -26,13 +26,14 @@ enum Program {
 /// size. Lower rates make the pauses long enough to matter to that client.
 type Case = (&'static str, Program, u32, i32, [usize; 2]);
 
-const CASES: [Case; 8] = [
+const CASES: [Case; 9] = [
     ("kcat", Program::Kcat("acks=all"), 2048, 1, [600, 10_000]),
     ("kcat, 32 partitions", Program::Kcat("acks=all"), 2048, 32, [600, 10_000]),
     ("kcat, idempotent", Program::Kcat("enable.idempotence=true"), 2048, 1, [7, 900_000]),
     ("kcat, max.in.flight=1", Program::Kcat("max.in.flight=1"), 1200, 1, [4, 900_000]),
     ("franz-go", Program::Crowd(Client::Franz), 2048, 1, [6, 990_000]),
     ("sarama", Program::Crowd(Client::Sarama), 200, 4, [40, 20_000]),
+    ("KafkaJS, one send at a time", Program::Crowd(Client::KafkaJs), 1200, 1, [4, 900_000]),
     // These two offer less, since their records expire after two minutes.
     ("kafka-python", Program::Crowd(Client::KafkaPython), 200, 8, [4, 99_000]),
     ("Java", Program::Crowd(Client::Java(Release::Current)), 2048, 1, [4, 990_000]),

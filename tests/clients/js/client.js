@@ -1,7 +1,7 @@
 // The KafkaJS client. The README lists its arguments.
 const { CompressionTypes, Kafka, logLevel } = require("kafkajs");
 
-const [mode, bootstrap, topic, name, count] = process.argv.slice(2);
+const [mode, bootstrap, topic, name, count, size] = process.argv.slice(2);
 const kafka = new Kafka({
   brokers: bootstrap.split(","),
   logLevel: logLevel.WARN,
@@ -15,6 +15,18 @@ async function produce() {
   const messages = values.map((value) => ({ key: value, value }));
   await producer.send({ topic, messages, compression: CompressionTypes.GZIP });
   await producer.disconnect();
+}
+
+// Many producers at once, each of which awaits one send after the other.
+async function crowd() {
+  const messages = [{ value: Buffer.alloc(Number(size)) }];
+  const run = async () => {
+    const producer = kafka.producer();
+    await producer.connect();
+    for (let n = 0; n < Number(count); n++) await producer.send({ topic, messages });
+    await producer.disconnect();
+  };
+  await Promise.all(Array.from({ length: Number(name) }, run));
 }
 
 async function consume() {
@@ -33,4 +45,4 @@ async function consume() {
   await consumer.disconnect();
 }
 
-({ produce, consume })[mode]();
+({ produce, crowd, consume })[mode]();
