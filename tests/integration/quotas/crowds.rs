@@ -54,7 +54,8 @@ fn fifty_java_producers_share_one_rate_with_no_time_out() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn the_rate_holds_without_acknowledgements() {
-    let bridge = start("limits.produce_rate = '200 kB/s'");
+    // The backlog is soon old enough to be sent back, which must not happen without an answer.
+    let bridge = start("limits = { produce_rate = '200 kB/s', max_throttle_wait = '1s' }");
     let producer =
         rd::producer(&bridge.bootstrap(Producer), &[("acks", "0"), ("batch.size", "20000")]);
     let (values, mut direct) = (kilobytes("a", 620), Kafka::shared().wire());
