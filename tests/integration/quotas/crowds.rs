@@ -2,8 +2,6 @@
 
 use std::thread;
 
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
-
 use super::*;
 use crate::harness::{Client, Consumer1, Release, Run, eventually, rd};
 
@@ -12,25 +10,8 @@ use crate::harness::{Client, Consumer1, Release, Run, eventually, rd};
 fn fifty_librdkafka_producers_share_one_rate_and_lose_nothing() {
     let bridge = start("limits.produce_rate = '100 kB/s'");
     let settings = [("batch.size", "5000"), ("enable.idempotence", "true"), ("retries", "1")];
-    let bootstrap = bridge.address(Producer, 1);
-    let shares: Vec<_> = (0..50).map(|n| kilobytes(&format!("p{n:02}"), 12)).collect();
-    let producers: Vec<_> = shares.iter().map(|_| rd::producer(&bootstrap, &settings)).collect();
-    let is_done = |producer: &&BaseProducer<rd::Deliveries>| {
-        (0..20).for_each(|_| producer.poll(Duration::ZERO));
-        assert_eq!(*producer.context().failed.lock().unwrap(), []);
-        producer.context().acked.lock().unwrap().len() == 12
-    };
     // 600 kB, less a second's credit and each producer's last request.
-    takes_at_least(2.9, || {
-        for (producer, share) in producers.iter().zip(&shares) {
-            for value in share {
-                producer.send(BaseRecord::<(), String>::to(TOPIC).payload(value)).unwrap();
-            }
-        }
-        eventually("all is acknowledged", || producers.iter().filter(is_done).count() == 50);
-    });
-    assert!(rd::read_all(&Kafka::shared().bootstrap(), &bridge.real("orders")) == shares.concat());
-    assert_eq!(bridge.metric("topic_records_total", &[]), 600.0, "nothing was sent twice");
+    send_from_fifty(&bridge, &settings, 12, 2.9);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ApiVersionsRequest, ProduceRequest};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
+use rdkafka::producer::Producer as _;
 
 use super::*;
 use crate::harness::requests::{fetch, idempotent_batch, produce, text};
@@ -14,25 +14,8 @@ use crate::harness::{Client, Consumer1, FakeBroker, PATIENCE, Run, eventually, r
 fn fifty_librdkafka_producers_outlast_their_request_time_out() {
     let bridge = start("limits = { produce_rate = '100 kB/s', max_throttle_wait = '2s' }");
     let settings = [("batch.size", "3500"), ("retries", "0"), ("socket.timeout.ms", "12000")];
-    let bootstrap = bridge.address(Producer, 1);
-    let shares: Vec<_> = (0..50).map(|n| kilobytes(&format!("p{n:02}"), 36)).collect();
-    let producers: Vec<_> = shares.iter().map(|_| rd::producer(&bootstrap, &settings)).collect();
-    let is_done = |producer: &&BaseProducer<rd::Deliveries>| {
-        (0..50).for_each(|_| producer.poll(Duration::ZERO));
-        assert_eq!(*producer.context().failed.lock().unwrap(), []);
-        producer.context().acked.lock().unwrap().len() == 36
-    };
     // 1.8 MB, less a second's credit and each producer's last request.
-    takes_at_least(15.0, || {
-        for (producer, share) in producers.iter().zip(&shares) {
-            for value in share {
-                producer.send(BaseRecord::<(), String>::to(TOPIC).payload(value)).unwrap();
-            }
-        }
-        eventually("all is acknowledged", || producers.iter().filter(is_done).count() == 50);
-    });
-    assert!(rd::read_all(&Kafka::shared().bootstrap(), &bridge.real("orders")) == shares.concat());
-    assert_eq!(bridge.metric("topic_records_total", &[]), 1800.0, "nothing was charged twice");
+    send_from_fifty(&bridge, &settings, 36, 15.0);
     assert!(bridge.metric("refusals_total", &[("reason", "max_throttle_wait")]) > 0.0);
 }
 
