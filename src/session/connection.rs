@@ -36,6 +36,12 @@ pub(crate) enum Step {
     },
 }
 
+impl Step {
+    fn close(reason: Close) -> Self {
+        Self::Close { last: None, at: None, reason }
+    }
+}
+
 /// Why a session ends.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Close {
@@ -154,7 +160,7 @@ impl Session {
             _ => return None,
         };
         let longest = self.scope.world.rules.limits.max_throttle_wait;
-        self.memory.hold.until(key, self.memory.usage.paused_until(direction), longest, now)
+        self.memory.hold.until(key, self.memory.usage.paused_until(direction, now), longest, now)
     }
 
     /// To be called when every byte that the client has sent has been handed over.
@@ -198,11 +204,7 @@ impl Session {
         if self.memory.login.take_bare_request(frame) {
             return Step::Forward { frame: Frame::raw(frame), at: None };
         }
-        self.try_request(frame, found, now).unwrap_or_else(|reason| Step::Close {
-            last: None,
-            at: None,
-            reason,
-        })
+        self.try_request(frame, found, now).unwrap_or_else(Step::close)
     }
 
     /// Never gives [`Step::Forward`]: the reply comes from [`Self::next_reply`].
@@ -216,7 +218,7 @@ impl Session {
         if let Some(user) = self.memory.login.take_user() {
             self.scope = Arc::new(self.scope.with_user(user));
         }
-        step.unwrap_or_else(|reason| Step::Close { last: None, at: None, reason })
+        step.unwrap_or_else(Step::close)
     }
 
     /// May give an event.

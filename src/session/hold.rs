@@ -52,7 +52,6 @@ impl Hold {
         longest: Option<Duration>,
         now: Instant,
     ) -> Option<Instant> {
-        let paused_until = paused_until.filter(|until| *until > now);
         match (key, &mut self.backlog, longest) {
             (ApiKey::Produce, Some(backlog), _) => {
                 let capped = longest.map(|longest| longest.min(self.patience.unwrap_or(longest)));

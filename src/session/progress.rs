@@ -1,5 +1,6 @@
 //! How far each idempotent producer has come on each partition, for all connections to see.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const SLOTS: usize = 1 << 15;
@@ -8,7 +9,7 @@ const SLOTS: usize = 1 << 15;
 ///
 /// The table is fixed, since clients choose their ids. A stream that loses its slot to another is
 /// forgotten, which costs its producer one retry at worst.
-pub(crate) struct Progress(Box<[AtomicU64]>);
+pub(crate) struct Progress(LazyLock<Box<[AtomicU64]>>);
 
 /// One producer's batches to one partition of a name, as a hash.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -16,7 +17,8 @@ pub(super) struct Stream(pub u64);
 
 impl Default for Progress {
     fn default() -> Self {
-        Self((0..SLOTS).map(|_| AtomicU64::new(0)).collect())
+        // A bridge on one cluster with no aliases may never need it.
+        Self(LazyLock::new(|| (0..SLOTS).map(|_| AtomicU64::new(0)).collect()))
     }
 }
 

@@ -92,8 +92,9 @@ impl Usage {
         Ok(())
     }
 
-    pub fn paused_until(&self, direction: Direction) -> Option<Instant> {
-        self.paused[direction as usize]
+    /// When the connection's pause ends, unless it has.
+    pub fn paused_until(&self, direction: Direction, now: Instant) -> Option<Instant> {
+        self.paused[direction as usize].filter(|until| *until > now)
     }
 
     /// Charges the `Traffic` among `events`. Returns when those bytes may pass, if not at once.

@@ -196,9 +196,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// When the connection's pause ends, unless it has.
     pub(super) fn paused_until(&self, direction: Direction) -> Option<Instant> {
-        self.memory.usage.paused_until(direction).filter(|until| *until > self.now)
+        self.memory.usage.paused_until(direction, self.now)
     }
 
     /// Raises a response's throttle time to what is left of the connection's pause.
