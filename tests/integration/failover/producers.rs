@@ -66,7 +66,11 @@ impl Producers {
                     assert_eq!(wrong, None, "stored twice or out of order");
                 }
             }
-            BTreeSet::from_iter(log.concat())
+            let mut all = log.concat();
+            all.sort();
+            let twice: Vec<_> = all.windows(2).filter(|pair| pair[0] == pair[1]).collect();
+            assert!(twice.is_empty(), "twice in one log: {twice:?}");
+            BTreeSet::from_iter(all)
         });
         let lost: Vec<_> =
             acked.iter().filter(|v| !first.contains(*v) && !second.contains(*v)).collect();
