@@ -9,7 +9,9 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+use tokio::task::spawn_blocking;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use self::stage::{ALIAS, ORDERS, Stage};
 use self::traffic::Traffic;
@@ -51,11 +53,13 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let show = async {
         say(&banner);
         until("the bridge is ready", || control.readiness().is_ok()).await?;
-        // A thread, since the runtime would wait for a blocking task when the demo is stopped.
-        let ((done, names), shared) = (tokio::sync::oneshot::channel(), control.clone());
-        std::thread::spawn(move || done.send(names::show(&shared)));
-        say(&names.await??);
-        let traffic = Traffic::start(&control.config().listen.endpoints)?;
+        // The clients run in blocking tasks, which the runtime waits for. A librdkafka thread that
+        // is still at work while the process exits can crash it.
+        let stop = CancellationToken::new();
+        let _stop_when_dropped = stop.drop_guard_ref();
+        let (shared, stopped) = (control.clone(), stop.clone());
+        say(&spawn_blocking(move || names::show(&shared, &stopped)).await??);
+        let traffic = Traffic::start(&control.config().listen.endpoints, &stop)?;
         if args.failover {
             drill::run(&stage, &control, &traffic).await?;
         }

@@ -5,7 +5,8 @@ use std::time::Instant;
 use anyhow::{Context, bail};
 use rdkafka::Message;
 use rdkafka::consumer::BaseConsumer;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::{BaseProducer, BaseRecord};
+use tokio_util::sync::CancellationToken;
 
 use super::PATIENCE;
 use super::traffic::{TICK, reader, settings};
@@ -13,7 +14,7 @@ use crate::cli::output::table;
 use crate::control::Control;
 use crate::routing::Range;
 
-pub(super) fn show(control: &Control) -> anyhow::Result<String> {
+pub(super) fn show(control: &Control, stop: &CancellationToken) -> anyhow::Result<String> {
     let config = control.config();
     let (first, endpoints) = (&config.clusters[0], &config.listen.endpoints);
     let producer: BaseProducer = settings(&endpoints.bootstrap(Range::Producer)).create()?;
@@ -24,10 +25,10 @@ pub(super) fn show(control: &Control) -> anyhow::Result<String> {
         producer
             .send(BaseRecord::<(), _>::to(&name).payload(&value))
             .map_err(|(error, _)| error)?;
-        producer.flush(PATIENCE)?;
         let through = reader(&endpoints.bootstrap(Range::Consumer1), &name)?;
         let behind = reader(&first.bootstrap[0].to_string(), &real)?;
-        let found = |consumer| find(consumer, &value).with_context(|| format!("reading {name}"));
+        let found =
+            |consumer| find(consumer, &value, stop).with_context(|| format!("reading {name}"));
         rows.push([
             found(&through)?,
             found(&behind)?,
@@ -41,9 +42,9 @@ pub(super) fn show(control: &Control) -> anyhow::Result<String> {
 }
 
 /// The topic that the record came from, as this consumer was told.
-fn find(consumer: &BaseConsumer, value: &str) -> anyhow::Result<String> {
+fn find(consumer: &BaseConsumer, value: &str, stop: &CancellationToken) -> anyhow::Result<String> {
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < PATIENCE && !stop.is_cancelled() {
         if let Some(Ok(message)) = consumer.poll(TICK)
             && message.payload() == Some(value.as_bytes())
         {

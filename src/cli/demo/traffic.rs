@@ -1,14 +1,15 @@
 //! The demo's clients, in Hermes's pattern: one idempotent producer and two consumers.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::thread;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::json;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
 
 use super::stage::{ALIAS, PARTITIONS};
 use crate::routing::{Endpoints, Range};
@@ -19,7 +20,6 @@ const MAX_UNREAD: usize = 50_000;
 const FAULTS: [&str; 4] =
     ["The VPN drops every hour", "A printer is offline", "Mail is slow", "A disk is nearly full"];
 
-/// The clients end when this is dropped.
 pub(super) struct Traffic(Arc<Mutex<Tally>>);
 
 #[derive(Default)]
@@ -33,17 +33,17 @@ pub(super) struct Tally {
 }
 
 impl Traffic {
-    pub fn start(endpoints: &Endpoints) -> anyhow::Result<Self> {
+    pub fn start(endpoints: &Endpoints, stop: &CancellationToken) -> anyhow::Result<Self> {
         let [producer, consumers @ ..] = Range::ALL.map(|range| endpoints.bootstrap(range));
         let traffic = Self(Arc::default());
         for (index, bootstrap) in consumers.iter().enumerate() {
             let consumer = reader(bootstrap, ALIAS)?;
-            let tally = Arc::downgrade(&traffic.0);
-            thread::spawn(move || consume(&consumer, index, &tally));
+            let (tally, stop) = (traffic.0.clone(), stop.clone());
+            spawn_blocking(move || consume(&consumer, index, &tally, &stop));
         }
         let producer = settings(&producer).set("enable.idempotence", "true").create()?;
-        let tally = Arc::downgrade(&traffic.0);
-        thread::spawn(move || produce(&producer, &tally));
+        let (tally, stop) = (traffic.0.clone(), stop.clone());
+        spawn_blocking(move || produce(&producer, &tally, &stop));
         Ok(traffic)
     }
 
@@ -78,13 +78,12 @@ fn lock(tally: &Mutex<Tally>) -> MutexGuard<'_, Tally> {
     tally.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn produce(producer: &BaseProducer, tally: &Weak<Mutex<Tally>>) {
-    for tick in 0_u64.. {
-        let Some(tally) = tally.upgrade() else { return };
+fn produce(producer: &BaseProducer, tally: &Mutex<Tally>, stop: &CancellationToken) {
+    for tick in (0_u64..).take_while(|_| !stop.is_cancelled()) {
         // The rate swells and ebbs, so that the status page has a curve to draw.
         let wave = |period: f64| (tick as f64 / period).sin();
         for n in 0..(60.0 + 30.0 * wave(26.0) + 15.0 * wave(9.0)) as u32 {
-            let (mut tally, fault) = (lock(&tally), FAULTS[n as usize % FAULTS.len()]);
+            let (mut tally, fault) = (lock(tally), FAULTS[n as usize % FAULTS.len()]);
             let key = format!("INC{:07}", tally.sent);
             let value = json!({ "number": key, "priority": 1 + tick % 4, "summary": fault });
             let value = value.to_string();
@@ -99,15 +98,15 @@ fn produce(producer: &BaseProducer, tally: &Weak<Mutex<Tally>>) {
     }
 }
 
-fn consume(consumer: &BaseConsumer, index: usize, tally: &Weak<Mutex<Tally>>) {
-    while let Some(tally) = tally.upgrade() {
+fn consume(consumer: &BaseConsumer, index: usize, tally: &Mutex<Tally>, stop: &CancellationToken) {
+    while !stop.is_cancelled() {
         // librdkafka gets over its errors by itself.
         let Some(Ok(message)) = consumer.poll(TICK) else { continue };
         let key = message.key_view::<str>().and_then(Result::ok);
         let Some(number) = key.and_then(|key| key.strip_prefix("INC")?.parse().ok()) else {
             continue;
         };
-        let mut tally = lock(&tally);
+        let mut tally = lock(tally);
         match tally.unread.remove(&number) {
             true => tally.read[index] += 1,
             false => tally.repeats += 1,

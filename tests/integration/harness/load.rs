@@ -114,10 +114,12 @@ impl Load {
     }
 }
 
+/// Waits for the thread, since librdkafka can crash a program that exits under it.
 impl Drop for Load {
     fn drop(&mut self) {
-        if let Source::Thread { stop, .. } = &self.0 {
+        if let Source::Thread { stop, thread, .. } = &mut self.0 {
             stop.store(true, Ordering::Relaxed);
+            let _ = thread.take().map(JoinHandle::join);
         }
     }
 }

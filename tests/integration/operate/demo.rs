@@ -34,6 +34,17 @@ fn the_demo_shows_both_names_and_a_failover_and_leaves_nothing_behind() {
 }
 
 #[test]
+fn ctrl_c_ends_the_demo_whatever_its_clients_are_waiting_for() {
+    let (home, ports) = (scratch_dir(), Ports::claim(301));
+    for moment in ["consumer2", "read it back twice", "every broker of dca is stopped"] {
+        let mut demo = start(home.path(), &ports, &["--failover"]);
+        demo.wait_for(moment);
+        demo.signal("INT");
+        assert_exit(demo.wait(), 0, &[]);
+    }
+}
+
+#[test]
 #[ignore = "needs kcat: use tests/run"]
 fn every_command_that_the_demo_suggests_works() {
     let (home, ports) = (scratch_dir(), Ports::claim(301));
