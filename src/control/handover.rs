@@ -85,3 +85,32 @@ impl Control {
         while !self.state().handover.done.has_reached(goal) && published.changed().await.is_ok() {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::store::Stored;
+    use super::*;
+    use crate::config;
+    use crate::metrics::Metrics;
+
+    #[test]
+    fn a_switch_has_settled_five_minutes_after_the_latest_one() {
+        let config = Arc::new(config::from_flags("localhost:9092", Some("acme"), None).unwrap());
+        let mut state = State::new(config.clone(), Stored::default()).unwrap();
+        let (hub, _) = Hub::new(&config.listen, Arc::new(Metrics::new()), state.first_snapshot());
+        let start = Instant::now();
+        for (second, switch, settled) in [
+            (0, 1, 0),
+            (299, 1, 0),
+            (300, 1, 1),
+            (400, 2, 1),
+            (600, 3, 1),
+            (899, 3, 1),
+            (900, 3, 3),
+        ] {
+            state.agreed.activation.number = switch;
+            state.hand_over(&hub, start + Duration::from_secs(second));
+            assert_eq!(state.first_snapshot().world.settled.switch, settled, "at {second} s");
+        }
+    }
+}
