@@ -15,6 +15,7 @@ mod problem;
 mod reader;
 mod restart;
 pub(crate) mod security;
+mod stamp;
 mod units;
 
 use std::path::{Path, PathBuf};
@@ -29,6 +30,7 @@ pub(crate) use operations::{Admin, Log, Replicas};
 pub(crate) use problem::Problems;
 use reader::Table;
 pub(crate) use security::ClusterSecurity;
+pub(crate) use stamp::{Stamp, Stamps};
 
 use crate::policy::Rates;
 use crate::routing::Failover;
@@ -52,12 +54,16 @@ pub(crate) struct Config {
     pub replicas: Replicas,
     pub admin: Admin,
     pub log: Log,
-    /// The certificates, stores and secrets that were read.
-    files: Vec<PathBuf>,
+    /// The config file, certificates, stores and secrets, as they were when they were read. The
+    /// alias file is not among them.
+    pub files: Stamps,
 }
 
 pub(crate) fn load(path: &Path) -> Result<Config, Problems> {
-    parse(&reader::read_text(path)?, path)
+    let stamp = Stamp::of(path);
+    let mut config = parse(&reader::read_text(path)?, path)?;
+    config.files.insert(path.into(), stamp);
+    Ok(config)
 }
 
 /// The config and the aliases of its file, or the problems of both.
@@ -108,14 +114,6 @@ pub(crate) fn client_security(path: &Path) -> Result<ClusterSecurity, Problems> 
 }
 
 impl Config {
-    /// The config file and those that it was read with. The alias file is not among them.
-    pub fn watched_files(&self) -> Vec<PathBuf> {
-        let mut files: Vec<_> = self.path.iter().chain(&self.files).cloned().collect();
-        files.sort();
-        files.dedup();
-        files
-    }
-
     fn read(top: &Table, path: &Path) -> Self {
         let (listen_table, replicas) = (top.section("listen"), top.section("replicas"));
         let (naming, namespace_rates) = naming::read(top, &replicas.field("topic"));
@@ -166,7 +164,7 @@ impl Config {
             naming,
             listen,
             clusters,
-            files: Vec::new(),
+            files: Stamps::new(),
         }
     }
 }

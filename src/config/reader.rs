@@ -15,6 +15,7 @@ use toml_edit::{Document, Item, TableLike};
 
 use super::field::Field;
 use super::problem::{Problem, Problems};
+use super::stamp::Stamps;
 
 /// A file with more is in some other format.
 const MOST_SYNTAX_ERRORS: usize = 50;
@@ -31,7 +32,7 @@ pub(super) fn read<T>(
     text: &str,
     path: &Path,
     resolve: impl FnOnce(&Table) -> T,
-) -> Result<(T, Vec<PathBuf>), Problems> {
+) -> Result<(T, Stamps), Problems> {
     read_minding(text, path, |_| true, resolve)
 }
 
@@ -41,7 +42,7 @@ pub(super) fn read_minding<T>(
     path: &Path,
     counts: impl Fn(&str) -> bool,
     resolve: impl FnOnce(&Table) -> T,
-) -> Result<(T, Vec<PathBuf>), Problems> {
+) -> Result<(T, Stamps), Problems> {
     let source = Source {
         folder: path.parent().unwrap_or(path).into(),
         line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
@@ -96,7 +97,7 @@ fn syntax(text: &str, span: Option<Range<usize>>, message: &str) -> String {
 #[derive(Default)]
 pub(super) struct Source {
     pub folder: PathBuf,
-    pub files: RefCell<Vec<PathBuf>>,
+    pub files: RefCell<Stamps>,
     line_ends: Vec<usize>,
     /// Each with its key.
     problems: RefCell<Vec<(String, Problem)>>,

@@ -4,7 +4,6 @@
 //! through a symlink further up, as Kubernetes does, so what counts is where its path now leads.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -16,8 +15,8 @@ use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::{Control, since_1970};
-use crate::config::Config;
+use super::Control;
+use crate::config::{Config, Stamp, Stamps};
 
 /// A file counts as written once it has stayed the same for this long.
 const QUIET: Duration = Duration::from_millis(150);
@@ -37,8 +36,6 @@ pub(super) struct Watcher {
     signs: Arc<Signs>,
     published: Option<watch::Receiver<()>>,
     known: Look,
-    /// When the last change was reported, since 1970.
-    changed_at: Duration,
 }
 
 /// What the events have shown.
@@ -51,23 +48,19 @@ struct Signs {
 
 #[derive(PartialEq)]
 struct Look {
-    config: Vec<(PathBuf, Stamp)>,
-    aliases: Vec<(PathBuf, Stamp)>,
+    config: Stamps,
+    aliases: Stamps,
     /// Where a change would show.
     places: BTreeSet<PathBuf>,
 }
-
-/// A file's inode, length and time of change. Nothing if it is missing.
-type Stamp = Option<(u64, u64, Duration)>;
 
 impl Watcher {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
         let mut watcher = Self {
             events: None,
             signs: Arc::default(),
-            changed_at: since_1970(),
             published: None,
-            known: Look::at(config),
+            known: Look { config: config.files.clone(), ..Look::at(config) },
         };
         watcher.arm().context(
             "cannot watch the config for changes; raise `fs.inotify.max_user_instances`",
@@ -92,10 +85,12 @@ impl Watcher {
         if let Err(error) = self.arm() {
             warn!(%error, "cannot watch the config for changes; they will take a moment longer");
         }
-        let since = std::mem::replace(&mut self.changed_at, since_1970());
+        // A file that is new to the list was last seen by the reload that named it.
+        let read = &control.config().files;
+        let last_seen = |path| before.config.get(path).or(read.get(path));
         Change {
-            config: has_changed(&before.config, &self.known.config, since),
-            aliases: has_changed(&before.aliases, &self.known.aliases, since),
+            config: self.known.config.iter().any(|(path, stamp)| last_seen(path) != Some(stamp)),
+            aliases: before.aliases != self.known.aliases,
         }
     }
 
@@ -162,26 +157,12 @@ impl Signs {
     }
 }
 
-/// A file that is new to the list was read by the reload that named it, which began after `since`.
-fn has_changed(before: &[(PathBuf, Stamp)], now: &[(PathBuf, Stamp)], since: Duration) -> bool {
-    now.iter().any(|(path, stamp)| match before.iter().find(|(known, _)| known == path) {
-        Some((_, was)) => was != stamp,
-        None => stamp.is_none_or(|(_, _, changed)| changed > since),
-    })
-}
-
 impl Look {
     fn at(config: &Config) -> Self {
-        let stamped = |path: PathBuf| {
-            let stamp = path.metadata().ok().map(|m| {
-                (m.ino(), m.len(), Duration::new(m.ctime() as u64, m.ctime_nsec() as u32))
-            });
-            (path, stamp)
-        };
-        let aliases: Vec<_> =
-            config.catalog.aliases_file.clone().into_iter().map(stamped).collect();
-        let config: Vec<_> = config.watched_files().into_iter().map(stamped).collect();
-        let places = config.iter().chain(&aliases).flat_map(|(path, _)| places(path)).collect();
+        let stamped = |path: &PathBuf| (path.clone(), Stamp::of(path));
+        let aliases: Stamps = config.catalog.aliases_file.iter().map(stamped).collect();
+        let config: Stamps = config.files.keys().map(stamped).collect();
+        let places = config.keys().chain(aliases.keys()).flat_map(|path| places(path)).collect();
         Self { config, aliases, places }
     }
 }

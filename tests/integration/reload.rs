@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use crate::harness::{Bridge, FakeBroker, Kafka, Load, Producer, eventually, eventually_some, rd};
+use crate::security::pki::Ca;
 
 const TOPIC: &str = "snc.acme.hr.leave";
 const TOO_LARGE: i16 = 10;
@@ -125,4 +126,28 @@ fn a_config_is_followed_through_the_symlink_that_kubernetes_swaps() {
     let before = reloads();
     bridge.signal("HUP");
     eventually("SIGHUP reloads too", || reloads() > before);
+}
+
+/// The setting names `link`, which is pointed at an older, empty file as soon as the reload is done.
+fn swap_after_naming(setting: &str, source: &str, good: &str) {
+    let broker = FakeBroker::start(&[]);
+    let mut bridge = Bridge::on(broker.bootstrap()).start();
+    for (link, file, text) in [("link", "good", good), ("next", "empty", "")] {
+        bridge.write(file, text);
+        symlink(file, bridge.path(link)).unwrap();
+    }
+    bridge.reload(setting);
+    fs::rename(bridge.path("next"), bridge.path("link")).unwrap();
+    await_failure(&bridge, source, "link");
+}
+
+#[test]
+fn a_certificate_that_is_swapped_just_after_it_was_first_read_is_read_again() {
+    let pem = fs::read_to_string(Ca::new("CA").issue("bridge")).unwrap();
+    swap_after_naming("listen.tls = { cert = 'link', key = 'link' }", "config", &pem);
+}
+
+#[test]
+fn an_alias_file_that_is_swapped_just_after_it_was_first_read_is_read_again() {
+    swap_after_naming("catalog.aliases_file = 'link'", "aliases", "alias = []");
 }

@@ -7,7 +7,7 @@ mod client_tls;
 mod cluster;
 mod logins;
 mod passthrough;
-mod pki;
+pub mod pki;
 mod properties;
 mod recipe;
 mod stores;
