@@ -40,7 +40,7 @@ fn every_port_of_every_range_answers() {
 #[test]
 fn it_starts_while_kafka_is_down_and_recovers_by_itself() {
     let mock = rd::mock(1, &[("orders", 1)]);
-    mock.broker_down(1).unwrap();
+    rd::stop_broker(&mock, 1);
     let mut bridge = Bridge::on(mock.bootstrap_servers());
     bridge.launch();
     bridge.wait_for_log(&["WARN", &mock.bootstrap_servers()]);

@@ -14,12 +14,12 @@ fn pair(config: &str) -> ([rd::Mock; 2], Bridge) {
 #[test]
 fn it_never_switches_to_a_cluster_that_is_down() {
     let ([first, second], bridge) = pair("failover.failback_after = 'manual'");
-    second.broker_down(1).unwrap();
+    rd::stop_broker(&second, 1);
     bridge.wait_until_cluster("dcb", false);
     let refusal = bridge.command(&["failover", "dcb", "--config", "bridge.toml"]).run().failed();
     assert!(refusal.contains("dcb is down, so the producer range stays on dca"), "{refusal}");
 
-    first.broker_down(1).unwrap();
+    rd::stop_broker(&first, 1);
     eventually("the bridge is not ready", || bridge.get("/readyz").status == 503);
     assert_eq!(bridge.active_cluster(), "dca");
 
@@ -47,7 +47,7 @@ fn a_switch_by_hand_outlasts_a_restart_until_it_is_undone() {
 #[test]
 fn a_restart_during_an_outage_comes_back_on_the_second_cluster() {
     let ([first, second], mut bridge) = pair("");
-    first.broker_down(1).unwrap();
+    rd::stop_broker(&first, 1);
     bridge.wait_until_active("dcb");
     rd::produce(&bridge.bootstrap(Producer), ORDERS, &["before"]);
 

@@ -102,7 +102,7 @@ fn a_new_replica_that_starts_before_kafka_applies_its_alias_file_all_the_same() 
     });
     one.stop().ok();
 
-    cluster.broker_down(1).unwrap();
+    rd::stop_broker(&cluster, 1);
     two.launch();
     two.wait_for_log(&["the cluster is down"]);
     cluster.broker_up(1).unwrap();

@@ -1,12 +1,12 @@
 //! Child processes and scratch files, none of which outlive the test program.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{LazyLock, RwLock};
 
 use tempfile::TempDir;
 
@@ -24,13 +24,36 @@ static REAPER: LazyLock<Reaper> = LazyLock::new(|| {
     let root = TempDir::with_prefix("hermes-bridge-test-").unwrap().keep();
     let spawn = |command: &mut Command| {
         let command = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        command.process_group(0).spawn().unwrap()
+        start(command.process_group(0)).unwrap()
     };
     let group = spawn(&mut Command::new("cat"));
     let script = r#"read -r _; kill -s KILL -- "-$0"; sleep 1; rm -rf "$1""#;
     let shell = spawn(Command::new("sh").args(["-c", script, &group.id().to_string()]).arg(&root));
     Reaper { group, _shell: shell, root }
 });
+
+/// A child has a copy of each of this program's sockets until its own program is loaded.
+static SPAWNS: RwLock<()> = RwLock::new(());
+
+fn start(command: &mut Command) -> io::Result<Child> {
+    let _shared = SPAWNS.read().unwrap();
+    let mut child = command.spawn()?;
+    // Linux returns a moment before the copies are closed, and shows the new arguments after.
+    let arguments = |pid| fs::read(format!("/proc/{pid}/cmdline"));
+    let own = arguments(std::process::id()).unwrap_or_default();
+    while arguments(child.id()).is_ok_and(|shown| shown.is_empty() || shown == own)
+        && child.try_wait()?.is_none()
+    {
+        std::thread::yield_now();
+    }
+    Ok(child)
+}
+
+/// Runs `work` while no child holds a socket of this program's.
+pub fn between_spawns<T>(work: impl FnOnce() -> T) -> T {
+    let _alone = SPAWNS.write().unwrap();
+    work()
+}
 
 pub fn scratch_dir() -> TempDir {
     TempDir::with_prefix_in("dir-", &REAPER.root).unwrap()
@@ -53,12 +76,12 @@ impl Process {
     pub fn spawn(command: &mut Command) -> Self {
         let dir = scratch_dir();
         let name = Path::new(command.get_program()).file_name().unwrap().display().to_string();
-        let child = command
+        command
             .stdin(Stdio::piped())
             .stdout(File::create(dir.path().join("stdout")).unwrap())
             .stderr(File::create(dir.path().join("stderr")).unwrap())
-            .process_group(REAPER.group.id() as i32)
-            .spawn()
+            .process_group(REAPER.group.id() as i32);
+        let child = start(command)
             .unwrap_or_else(|error| panic!("cannot start {name} (tests/run sets it up): {error}"));
         Self { name, child, dir }
     }
@@ -90,7 +113,7 @@ impl Process {
     /// `signal` is a name such as `TERM`, `HUP`, `STOP` or `CONT`.
     pub fn signal(&self, signal: &str) {
         let kill = ["-c", r#"kill -s "$0" "$1""#, signal, &self.pid().to_string()];
-        assert!(Command::new("sh").args(kill).status().unwrap().success());
+        assert!(start(Command::new("sh").args(kill)).unwrap().wait().unwrap().success());
     }
 
     pub fn is_running(&mut self) -> bool {

@@ -13,6 +13,7 @@ use rdkafka::producer::{
 };
 use rdkafka::{ClientConfig, ClientContext, Message, Offset, Statistics, TopicPartitionList};
 
+use super::process::between_spawns;
 use super::wait::{PATIENCE, eventually_some};
 
 pub type Mock = MockCluster<'static, DefaultProducerContext>;
@@ -25,6 +26,11 @@ pub fn mock(brokers: i32, topics: &[(&str, i32)]) -> Mock {
         mock.create_topic(topic, *partitions, brokers).unwrap();
     }
     mock
+}
+
+/// The mock binds the broker's port anew, and aborts this program if a child has a copy of it.
+pub fn stop_broker(mock: &Mock, id: i32) {
+    between_spawns(|| mock.broker_down(id)).unwrap();
 }
 
 /// With `RDKAFKA_DEBUG=cgrp,broker` or the like in the environment, the client logs to stderr.

@@ -173,8 +173,8 @@ fn what_can_be_read_is_shown_while_a_broker_and_a_cluster_are_down() {
     }
     let bridge = Bridge::on_pair(first.bootstrap_servers(), second.bootstrap_servers()).start();
     assert_eq!(bridge.wire(Producer).leader(ORDERS, 0).produce(ORDERS, 0, &["alive"]), 0);
-    first.broker_down(2).unwrap();
-    second.broker_down(1).unwrap();
+    rd::stop_broker(&first, 2);
+    rd::stop_broker(&second, 1);
     let shown = ["value   alive", "dca: not read in partition 1", "dcb could not be read"];
     assert_exit(run(&bridge, "topics inspect orders"), 0, &shown);
 }
