@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use nix::sys::signal::{SigSet, SigmaskHow};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 use tempfile::TempDir;
@@ -23,15 +24,17 @@ name = \"incidents\"
 topic = \"itsm.prod.incidents\"
 ";
 
+type Mock = MockCluster<'static, DefaultProducerContext>;
+
 pub(super) struct Stage {
-    clusters: [MockCluster<'static, DefaultProducerContext>; 2],
+    clusters: [Mock; 2],
     dir: TempDir,
 }
 
 impl Stage {
     pub fn set_up(first_port: u16) -> anyhow::Result<(Self, Config)> {
         let stage = Self {
-            clusters: [MockCluster::new(BROKERS)?, MockCluster::new(BROKERS)?],
+            clusters: [start_mock()?, start_mock()?],
             dir: TempDir::with_prefix("hermes-bridge-demo-").context("cannot make a folder")?,
         };
         fs::write(stage.dir.path().join("aliases.toml"), ALIASES)?;
@@ -103,4 +106,13 @@ level = "error"
 "#
         )
     }
+}
+
+/// A mock's thread frees its cluster when a signal interrupts it, so it inherits a mask that blocks
+/// them all.
+fn start_mock() -> anyhow::Result<Mock> {
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let mock = MockCluster::new(BROKERS);
+    before.thread_set_mask()?;
+    Ok(mock?)
 }

@@ -1,5 +1,6 @@
 //! `demo`.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -42,6 +43,27 @@ fn ctrl_c_ends_the_demo_whatever_its_clients_are_waiting_for() {
         demo.signal("INT");
         assert_exit(demo.wait(), 0, &[]);
     }
+}
+
+#[test]
+fn the_embedded_clusters_outlive_a_signal_that_is_offered_to_their_threads() {
+    let (home, ports) = (scratch_dir(), Ports::claim(301));
+    let mut demo = start(home.path(), &ports, &[]);
+    demo.wait_for("Ctrl-C stops the demo");
+    let threads = fs::read_dir(format!("/proc/{}/task", demo.pid())).unwrap().flatten();
+    let mocks: Vec<_> = threads
+        .filter(|thread| {
+            fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name == "rdk:mock\n")
+        })
+        .collect();
+    assert_eq!(mocks.len(), 2);
+    for thread in mocks {
+        // Linux offers the signal first to the thread whose id it was sent to.
+        Command::new("sh").args(["-c", r#"kill -s HUP "$0""#]).arg(thread.file_name()).run().ok();
+    }
+    assert_eq!(rd::read_all(&ports.address(100), "snc.acme.orders"), ["hello, snc.acme.orders"]);
+    demo.signal("INT");
+    assert_exit(demo.wait(), 0, &[]);
 }
 
 #[test]
