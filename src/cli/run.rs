@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::bail;
+use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
@@ -39,6 +40,10 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let running = Running::start(config).await?;
     // A closed standard output is no reason to refuse clients.
     let _ = output::print(&running.banner());
+    // This does not wait for Kafka: systemd would give up on a start during an outage.
+    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
+        warn!(%error, "cannot tell the service manager at NOTIFY_SOCKET that the ports are open");
+    }
     running.until_stopped(std::future::pending()).await
 }
 

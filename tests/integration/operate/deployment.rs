@@ -1,11 +1,12 @@
 //! The Docker, Kubernetes and systemd examples, as far as they can be checked without running them.
 
 use std::fs;
+use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::process::Command;
 
 use super::{assert_exit, in_repository};
-use crate::harness::{Run, hermes_bridge, scratch_dir};
+use crate::harness::{Bridge, Ports, Process, Run, eventually_some, hermes_bridge, scratch_dir};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_hermes-bridge");
 
@@ -79,6 +80,27 @@ fn systemd_accepts_the_unit_and_finds_it_hardened() {
     assert!(!verified.stderr.contains("hermes-bridge.service"), "{}", verified.stderr);
     verified.ok();
     analyze(&["security", "--offline=true", "--threshold=15"]).ok();
+}
+
+#[test]
+fn systemd_hears_of_a_start_once_the_ports_are_open_even_while_kafka_is_down() {
+    let (dir, no_kafka) = (scratch_dir(), Ports::claim(1));
+    let path = dir.path().join("notify");
+    let systemd = UnixDatagram::bind(&path).unwrap();
+    systemd.set_nonblocking(true).unwrap();
+    let bridge = Bridge::on(no_kafka.address(0)).env("NOTIFY_SOCKET", path.to_str().unwrap());
+    let command = || bridge.command(&["run", "--config", "bridge.toml"]);
+    let mut message = [0; 64];
+
+    bridge.write("aliases.toml", "[[alias");
+    assert_exit(command().run(), 2, &["aliases.toml"]);
+    assert!(systemd.recv(&mut message).is_err());
+
+    bridge.set_aliases(&[]);
+    let _running = Process::spawn(&mut command());
+    let length = eventually_some("systemd is told", || systemd.recv(&mut message).ok());
+    assert_eq!(&message[..length], b"READY=1\n");
+    assert_eq!(bridge.get("/healthz").status, 200);
 }
 
 #[test]
