@@ -129,7 +129,7 @@ impl Control {
             match &outcome {
                 // Polls would repeat it for as long as the instance is down.
                 Err(error) if source == "instance" && last_error.as_ref() == Some(error) => {}
-                Err(error) => error!(target: "audit", event = "reload_failed", identity = "bridge", source, ?error, "the reload failed; the last good settings stay"),
+                Err(error) => error!(target: "audit", event = "reload_failed", identity = "bridge", source, error = error.as_str(), "the reload failed; the last good settings stay"),
                 Ok(()) if last_error.is_some() => info!(source, "the reload works again"),
                 Ok(()) => {}
             }

@@ -121,7 +121,9 @@ fn a_broken_certificate_file_keeps_the_old_certificate() {
     reloaded(&mut bridge, |bridge| bridge.reconfigure(tls));
     bridge.write("own.pem", &whole[..whole.len() - 100]);
     let failure = audited(&bridge, &[("event", "reload_failed")]);
-    assert_says(failure["error"].as_str().unwrap(), &["own.pem", "cut short"]);
+    let error = failure["error"].as_str().unwrap();
+    assert_says(error, &["own.pem", "cut short"]);
+    assert!(!error.starts_with('"'), "quoted twice: {error}");
     assert!(is_served(&mut ca.wire(&bridge, "app")));
     assert_keeps_secrets(&bridge, "");
 }
