@@ -1,11 +1,12 @@
 //! Binds every port of the three ranges, before anything else starts.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::num::NonZero;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
+use tracing::warn;
 
 use crate::config::Listen;
 use crate::routing::Range;
@@ -40,6 +41,8 @@ pub(super) struct Port {
     pub socket: TcpListener,
     pub range: Range,
     pub slot: u16,
+    /// On `::1`, beside the same port on `127.0.0.1`.
+    pub is_twin: bool,
 }
 
 pub(crate) struct Listeners {
@@ -55,13 +58,12 @@ impl Listeners {
     pub fn bind(listen: &Listen) -> Result<Self, BindError> {
         let open_files = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(u64::MAX);
         let mut ports = Vec::new();
-        for range in Range::ALL {
-            for (port, slot) in listen.endpoints.ports(range).ports().zip(0..) {
-                let address = SocketAddr::new(listen.bind, port);
-                let socket = bind(address).map_err(|cause| BindError { address, range, cause })?;
-                ports.push(Port { socket, range, slot });
-            }
+        for (range, slot, port) in every_port(listen) {
+            let address = SocketAddr::new(listen.bind, port);
+            let socket = bind(address).map_err(|cause| BindError { address, range, cause })?;
+            ports.push(Port { socket, range, slot, is_twin: false });
         }
+        ports.extend(twins(listen));
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let threads = listen.threads.unwrap_or(cores.min(DEFAULT_MAX_THREADS));
         // A thread's runtime takes up to four descriptors, and a connection two.
@@ -69,6 +71,34 @@ impl Listeners {
         let room = usize::try_from(open_files.saturating_sub(fixed) / 2).unwrap_or(usize::MAX);
         Ok(Self { ports, threads, room, drain_timeout: listen.drain_timeout })
     }
+}
+
+/// The range, the slot and the number of each.
+fn every_port(listen: &Listen) -> impl Iterator<Item = (Range, u16, u16)> {
+    Range::ALL.into_iter().flat_map(|range| {
+        (0..)
+            .zip(listen.endpoints.ports(range).ports())
+            .map(move |(slot, port)| (range, slot, port))
+    })
+}
+
+/// Most machines resolve `localhost` to `::1` as well, and kcat gives up if that is refused.
+/// A machine without IPv6 gets none.
+fn twins(listen: &Listen) -> Vec<Port> {
+    let host = &listen.endpoints.advertised_host;
+    if listen.bind != Ipv4Addr::LOCALHOST || !host.eq_ignore_ascii_case("localhost") {
+        return Vec::new();
+    }
+    let twin = |(range, slot, port)| {
+        let address = SocketAddr::from((Ipv6Addr::LOCALHOST, port));
+        let socket = bind(address).inspect_err(|error| {
+            if error.kind() == io::ErrorKind::AddrInUse {
+                warn!(%address, "another program has this port, and may get clients that dial localhost; stop it, or move `listen.{range}`");
+            }
+        });
+        Some(Port { socket: socket.ok()?, range, slot, is_twin: true })
+    };
+    every_port(listen).filter_map(twin).collect()
 }
 
 fn bind(address: SocketAddr) -> io::Result<TcpListener> {

@@ -4,7 +4,7 @@
 //! between threads costs more than a small request does.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -48,8 +48,9 @@ impl Listeners {
         let first = workers[0].clone();
         let _registering_with_first = first.enter();
         let acceptor = Arc::new(Acceptor { hub: hub.clone(), workers, room: self.room });
-        for Port { socket, range, slot } in self.ports {
-            let accepting = acceptor.clone().run(TcpListener::from_std(socket)?, range, slot);
+        for Port { socket, range, slot, is_twin } in self.ports {
+            let listener = TcpListener::from_std(socket)?;
+            let accepting = acceptor.clone().run(listener, range, slot, is_twin);
             first.spawn(server.accepting.clone().run_until_cancelled_owned(accepting));
         }
         first.spawn(async move {
@@ -84,9 +85,13 @@ struct Acceptor {
 }
 
 impl Acceptor {
-    async fn run(self: Arc<Self>, listener: TcpListener, range: Range, slot: u16) {
+    async fn run(self: Arc<Self>, listener: TcpListener, range: Range, slot: u16, is_twin: bool) {
         loop {
-            let accepted = listener.accept().await;
+            let mut accepted = listener.accept().await;
+            // Address lists and caps must not depend on which address of localhost a client tries.
+            if is_twin && let Ok((_, peer)) = &mut accepted {
+                peer.set_ip(Ipv4Addr::LOCALHOST.into());
+            }
             match accepted.and_then(|(socket, peer)| self.hand_over(socket, peer, range, slot)) {
                 Ok(()) => {}
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}

@@ -38,6 +38,27 @@ fn every_port_of_every_range_answers() {
 }
 
 #[test]
+#[ignore = "needs IPv6 on loopback: use tests/run"]
+fn localhost_works_by_either_of_its_addresses() {
+    let mock = rd::mock(1, &[("orders", 1)]);
+    let bridge = Bridge::on(mock.bootstrap_servers()).config("listen.allow = ['127.0.0.1']");
+    let taken = format!("[::1]:{}", bridge.port(Consumer2, 7));
+    let _other_program = TcpListener::bind(&taken).unwrap();
+    let bridge = bridge.start();
+    bridge.wait_for_log(&["WARN", &taken, "another program", "listen.consumer2"]);
+
+    for (host, value) in [("[::1]", "six"), ("127.0.0.1", "four")] {
+        let mut wire = Wire::connect(&format!("{host}:{}", bridge.port(Producer, 1)));
+        assert_eq!(wire.produce(ORDERS, 0, &[value]), 0);
+    }
+    assert_eq!(rd::read_all(&mock.bootstrap_servers(), "orders"), ["four", "six"]);
+
+    let by_address = Bridge::on(mock.bootstrap_servers());
+    let by_address = by_address.config("listen.advertised_host = '127.0.0.1'").start();
+    assert!(Wire::try_connect(&format!("[::1]:{}", by_address.port(Producer, 0))).is_err());
+}
+
+#[test]
 fn it_starts_while_kafka_is_down_and_recovers_by_itself() {
     let mock = rd::mock(1, &[("orders", 1)]);
     rd::stop_broker(&mock, 1);
