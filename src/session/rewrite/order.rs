@@ -83,21 +83,25 @@ impl Order {
         let is_in_turn = match self.streams.get(&turn.stream) {
             Some(Standing::Known) => true,
             Some(Standing::Refused(last)) => turn.sequence <= *last,
-            None => turn.sequence == 0 || !has_moved,
+            // An earlier batch may have gone to the former leader, on another connection.
+            None => turn.sequence == 0 || !(has_moved || progress.is_waiting(turn.stream)),
         };
         is_in_turn || progress.has_reached(turn.stream, turn.sequence)
     }
 
-    pub fn sent(&mut self, request: i32, turns: &[Turn]) {
-        if !turns.iter().all(|turn| self.is_known(turn)) {
-            self.trial = Some(request);
+    pub fn sent(&mut self, request: i32, turns: &[Turn], progress: &Progress) {
+        for turn in turns {
+            if !self.is_known(turn) {
+                self.trial = Some(request);
+                progress.wait_for(turn.stream, turn.sequence);
+            }
         }
     }
 
     /// The client is told to send this batch again.
     pub fn refused(&mut self, turn: Turn, progress: &Progress) {
         self.note(turn, Standing::Refused(turn.sequence));
-        progress.set(turn.stream, turn.sequence);
+        progress.wait_for(turn.stream, turn.sequence);
     }
 
     pub fn answered(
@@ -111,7 +115,7 @@ impl Order {
         for turn in turns {
             let error = errors.get(&turn.place);
             if error.is_none() {
-                progress.set(turn.stream, turn.next);
+                progress.advance(turn.stream, turn.next);
             }
             match error {
                 _ if !is_trial || self.is_known(turn) => {}

@@ -61,7 +61,7 @@ impl Rewrite for ProduceRequest {
         if !cx.is_waiting() {
             let (order, progress) = (&mut cx.memory.order, &cx.latest.world.progress);
             sent_back.into_iter().for_each(|turn| order.refused(turn, progress));
-            order.sent(cx.note.correlation_id, &cx.note.turns);
+            order.sent(cx.note.correlation_id, &cx.note.turns, progress);
         }
         if cx.memory.hold.is_returning() && !is_answered {
             cx.not_before = cx.paused_until(Direction::Produce);

@@ -9,9 +9,17 @@ use super::{ORDERS, on_shared_pair};
 use crate::harness::*;
 
 const AGAIN: i16 = ResponseError::NotLeaderOrFollower.code();
+const CORRUPT: i16 = ResponseError::CorruptMessage.code();
 
 fn batch(id: i64, sequence: i32) -> Vec<u8> {
     requests::idempotent_batch(&[sequence.to_string()], id, 0, sequence).to_vec()
+}
+
+/// A producer's first batch, which a broker refuses for its checksum.
+fn damaged(id: i64) -> Vec<u8> {
+    let mut batch = batch(id, 0);
+    *batch.iter_mut().nth_back(1).unwrap() ^= 1;
+    batch
 }
 
 /// The answers to batches that are all in flight at once, on a new connection.
@@ -73,20 +81,35 @@ fn after_a_switch_a_batch_that_is_ahead_of_its_turn_is_sent_back() {
 #[ignore = "needs real Kafka: use tests/run"]
 fn nothing_passes_a_first_batch_that_the_broker_refuses() {
     let bridge = start();
-    let corrupt = ResponseError::CorruptMessage.code();
     let with_a_failure = |range| {
         let id = new_id(&mut bridge.wire(range));
-        let mut damaged = batch(id, 0);
-        *damaged.iter_mut().nth_back(1).unwrap() ^= 1;
-        (id, pipeline(&bridge, range, &[damaged, batch(id, 1), batch(id, 0), batch(id, 1)]))
+        (id, pipeline(&bridge, range, &[damaged(id), batch(id, 1), batch(id, 0), batch(id, 1)]))
     };
     let too_late = ResponseError::OutOfOrderSequenceNumber.code();
-    assert_eq!(with_a_failure(Consumer2).1, [corrupt, 0, too_late, 0], "as Kafka does alone");
+    assert_eq!(with_a_failure(Consumer2).1, [CORRUPT, 0, too_late, 0], "as Kafka does alone");
 
     let (id, answers) = with_a_failure(Producer);
-    assert_eq!(answers, [corrupt, AGAIN, 0, 0]);
+    assert_eq!(answers, [CORRUPT, AGAIN, 0, 0]);
     assert_eq!(send(&bridge, Producer, id, 5, "after a real gap"), too_late);
     assert_eq!(log(&bridge, Consumer1), ["0", "1"]);
+}
+
+/// When a leader moves, librdkafka can send its next batch to the new one before it has queued the
+/// refused one again.
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn nothing_passes_a_refused_first_batch_on_another_connection() {
+    let bridge = start();
+    let id = new_id(&mut bridge.wire(Producer));
+    let sent = |batches: &[Vec<u8>]| pipeline(&bridge, Producer, batches);
+    assert_eq!(sent(&[damaged(id)]), [CORRUPT]);
+    assert_eq!(sent(&[batch(id, 1)]), [AGAIN]);
+    assert_eq!(sent(&[batch(id, 2)]), [AGAIN], "nor one that was sent back");
+    assert_eq!(sent(&[batch(id, 0), batch(id, 1), batch(id, 2)]), [0, 0, 0]);
+    assert_eq!(log(&bridge, Consumer1), ["0", "1", "2"]);
+
+    let gap = ResponseError::OutOfOrderSequenceNumber.code();
+    assert_eq!(sent(&[batch(id, 5)]), [gap], "from here on the broker keeps the order");
 }
 
 /// A bridge with an empty disk has seen no acknowledgement, so it sends first batches back.
