@@ -77,6 +77,10 @@ fn a_hundred_thousand_records_survive_a_broker_restart_and_a_bridge_restart() {
                 }
             }
         });
+        // Kafka itself can lose a producer's first batch with the leader that it was sent to.
+        if step == 0 {
+            producer.flush(PATIENCE).unwrap();
+        }
     }
     producer.flush(PATIENCE).unwrap();
 
