@@ -10,7 +10,7 @@ const WAITING: u32 = 1 << 31;
 /// For each stream, the highest sequence before which the producer has no batch outstanding.
 ///
 /// The table is fixed, since clients choose their ids. A stream that loses its slot to another is
-/// forgotten, which costs its producer one retry at worst.
+/// forgotten: its producer retries once too often or, if it was waiting, is left to the broker.
 pub(crate) struct Progress(LazyLock<Box<[AtomicU64]>>);
 
 /// One producer's batches to one partition of a name, as a hash.
