@@ -1,7 +1,7 @@
-//! Files that are written whole or not at all, whenever the machine stops.
+//! Files: each is read up to a stated size, and written whole or not at all.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,31 @@ use tempfile::NamedTempFile;
 
 pub(crate) const SECRET: u32 = 0o600;
 pub(crate) const PUBLIC: u32 = 0o644;
+
+/// The limit for certificates, key stores, secrets and revocation lists.
+pub(crate) const MAX_SMALL_FILE: u64 = 16 << 20;
+
+/// Refuses a file of over `limit` bytes, which is a whole number of MiB.
+pub(crate) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let stated = file.metadata()?.len();
+    let mut content = Vec::new();
+    // A pipe or a device states no length.
+    if stated <= limit {
+        content.reserve_exact(stated as usize);
+        file.take(limit + 1).read_to_end(&mut content)?;
+    }
+    if stated.max(content.len() as u64) > limit {
+        let message = format!("it is over the limit of {} MiB for such a file", limit >> 20);
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+    }
+    Ok(content)
+}
+
+pub(crate) fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let not_text = |_| io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 text");
+    String::from_utf8(read(path, limit)?).map_err(not_text)
+}
 
 /// Where a path leads, through any link.
 pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {

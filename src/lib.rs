@@ -5,6 +5,8 @@
 
 // No sockets, files or clock.
 
+mod clock;
+
 mod kafka;
 
 mod topics;
@@ -12,6 +14,14 @@ mod topics;
 mod routing;
 
 mod policy;
+
+mod producer;
+
+mod failover;
+
+mod repoint;
+
+mod replicas;
 
 mod session;
 
@@ -24,6 +34,8 @@ mod config;
 mod metrics;
 
 mod net;
+
+mod client;
 
 mod proxy;
 

@@ -33,7 +33,7 @@ const CASES: [Case; 9] = [
     ("kcat, max.in.flight=1", Program::Kcat("max.in.flight=1"), 1200, 1, [4, 900_000]),
     ("franz-go", Program::Crowd(Client::Franz), 2048, 1, [6, 990_000]),
     ("sarama", Program::Crowd(Client::Sarama), 200, 4, [40, 20_000]),
-    ("KafkaJS, one send at a time", Program::Crowd(Client::KafkaJs), 1200, 1, [4, 900_000]),
+    ("KafkaJS, sends in parallel", Program::Crowd(Client::KafkaJs), 1200, 1, [4, 900_000]),
     // These two offer less, since their records expire after two minutes.
     ("kafka-python", Program::Crowd(Client::KafkaPython), 200, 8, [4, 99_000]),
     ("Java", Program::Crowd(Client::Java(Release::Current)), 2048, 1, [4, 990_000]),

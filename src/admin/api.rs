@@ -1,7 +1,6 @@
 //! The routes under `/api/v1`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, bail};
 use axum::extract::rejection::{JsonRejection, QueryRejection};
@@ -17,16 +16,14 @@ use tokio::sync::Semaphore;
 
 use super::diagnose::{self, Report};
 use super::error::ApiError;
-use super::groups;
 use super::guard::Guard;
 use super::inspect::{self, Findings};
 use super::traffic::Meter;
-use crate::control::{Control, Status, TopicRow};
+use crate::client::groups;
+use crate::control::{Control, Status, TopicRow, operator, report};
 
 /// Inspections and connection tests at one time. Each holds buffers and connections to brokers.
 const MAX_JOBS: usize = 2;
-/// A client that has fetched from a topic this lately counts as reading it.
-const JUST_READ: Duration = Duration::from_secs(5);
 
 struct Api {
     control: Arc<Control>,
@@ -41,14 +38,15 @@ type Answer<T> = Result<Json<T>, ApiError>;
 
 pub(super) fn routes(control: Arc<Control>, meter: Arc<Meter>, guard: Guard) -> Router {
     let api = Arc::new(Api { control, meter, guard, jobs: Semaphore::new(MAX_JOBS) });
-    let topics = get(async |api: Shared| Json(api.control.topics()));
+    let topics = get(async |api: Shared| Json(report::topics(&api.control)));
     Router::new()
-        .route("/status", get(async |api: Shared| Json(api.control.status())))
+        .route("/status", get(async |api: Shared| Json(report::status(&api.control))))
         .route("/traffic", get(async |api: Shared| Json(api.meter.traffic())))
-        .route("/refusals", get(async |api: Shared| Json(api.control.hub().recent_refusals())))
+        .route("/refusals", get(async |api: Shared| Json(api.control.hub.recent_refusals())))
         .route("/certificates", get(certificates))
-        .route("/aliases", get(async |api: Shared| Json(api.control.aliases())))
+        .route("/aliases", get(async |api: Shared| Json(report::aliases(&api.control))))
         .route("/topics", topics.post(create_topic).delete(delete_topic))
+        .route("/copies", post(copy_topics))
         .route("/rescan", post(rescan))
         .route("/failover", post(fail_over))
         .route("/inspect", post(inspect))
@@ -76,7 +74,7 @@ impl Api {
 
     /// Each cluster's copy of a topic.
     fn copies(&self, name: &str) -> Vec<TopicRow> {
-        let mut rows = self.control.topics();
+        let mut rows = report::topics(&self.control);
         rows.retain(|row| row.name == name && row.active);
         rows
     }
@@ -99,7 +97,7 @@ struct NewTopic {
 async fn create_topic(api: Shared, body: Body<NewTopic>) -> Answer<Vec<TopicRow>> {
     let Json(NewTopic { name, partitions }) = body?;
     let name = inspect::client_name(&api.control, &name)?;
-    api.control.create_topic(&name, partitions).await?;
+    operator::create_topic(&api.control, &name, partitions).await?;
     Ok(Json(api.copies(&name)))
 }
 
@@ -121,12 +119,12 @@ async fn delete_topic(
         check_unread(&api.control, &name).await?;
     }
     let copies = api.copies(&name);
-    api.control.delete_topic(&name).await?;
+    operator::delete_topic(&api.control, &name).await?;
     Ok(Json(copies.into_iter().map(|copy| TopicRow { active: false, ..copy }).collect()))
 }
 
 async fn check_unread(control: &Control, name: &str) -> anyhow::Result<()> {
-    let snapshot = control.hub().snapshot();
+    let snapshot = control.hub.snapshot();
     for (view, dialler) in snapshot.world.clusters.iter().zip(&snapshot.diallers) {
         let Some(topic) = view.directory.by_client_name(name)? else { continue };
         let code = &view.code;
@@ -141,7 +139,7 @@ async fn check_unread(control: &Control, name: &str) -> anyhow::Result<()> {
         }
     }
     // A consumer that assigns its own partitions is in no group's list of members.
-    if control.hub().readers(JUST_READ).contains(control.config().naming.shorten(name)) {
+    if snapshot.world.holds.is_in_use(control.config().naming.shorten(name)) {
         bail!(
             "a client is reading {name} through the bridge, or has a transaction on it; stop it, or use --force"
         );
@@ -149,9 +147,24 @@ async fn check_unread(control: &Control, name: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CopyWish {
+    /// Nothing for every topic.
+    name: Option<String>,
+}
+
+async fn copy_topics(api: Shared, body: Body<CopyWish>) -> Answer<Value> {
+    let name = body?.0.name.map(|name| inspect::client_name(&api.control, &name)).transpose()?;
+    let topics = operator::copy_topics(&api.control, name.as_deref()).await?;
+    let mut left = report::status(&api.control).warnings;
+    left.retain(|warning| warning.kind.starts_with("copy_"));
+    Ok(Json(json!({ "topics": topics, "warnings": left })))
+}
+
 async fn rescan(api: Shared) -> Answer<Status> {
-    api.control.rescan().await?;
-    Ok(Json(api.control.status()))
+    operator::rescan(&api.control).await?;
+    Ok(Json(report::status(&api.control)))
 }
 
 #[derive(Deserialize)]
@@ -163,8 +176,8 @@ struct Switch {
 }
 
 async fn fail_over(api: Shared, body: Body<Switch>) -> Answer<Status> {
-    api.control.fail_over(body?.cluster.as_deref())?;
-    Ok(Json(api.control.status()))
+    operator::fail_over(&api.control, body?.cluster.as_deref())?;
+    Ok(Json(report::status(&api.control)))
 }
 
 async fn inspect(api: Shared, body: Body<inspect::Query>) -> Answer<Findings> {

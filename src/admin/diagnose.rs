@@ -84,7 +84,7 @@ impl Visit {
     }
 
     fn learn(&mut self, answer: &MetadataResponse) -> String {
-        self.brokers = net::brokers_in(answer);
+        self.brokers = crate::client::requests::brokers_in(answer);
         self.cluster_id = answer.cluster_id.as_ref().map(ToString::to_string);
         format!("brokers: {}, topics: {}", self.brokers.len(), answer.topics.len())
     }

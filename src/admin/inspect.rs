@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use tracing::info;
 
 use super::error::ApiError;
-use super::groups;
 use super::record::Record;
 use super::scan::Scan;
 use super::search::{Kept, Search};
+use crate::client::groups;
 use crate::control::Control;
 use crate::topics::{ClientTopic, Naming};
 
@@ -78,7 +78,7 @@ pub(super) fn client_name(control: &Control, name: &str) -> Result<ClientTopic, 
 }
 
 pub(super) async fn run(control: &Control, query: Query) -> Result<Findings, ApiError> {
-    let (config, snapshot) = (control.config(), control.hub().snapshot());
+    let (config, snapshot) = (control.config(), control.hub.snapshot());
     let (name, search) = (client_name(control, &query.topic)?, query.search()?);
     let codes: Vec<&str> = config.clusters.iter().map(|cluster| &*cluster.code).collect();
     let is_chosen =

@@ -4,7 +4,7 @@ mod api;
 mod assets;
 pub(crate) mod diagnose;
 mod error;
-mod groups;
+
 mod guard;
 pub(crate) mod inspect;
 mod record;

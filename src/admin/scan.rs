@@ -10,9 +10,10 @@ use kafka_protocol::ResponseError;
 
 use super::record::Record;
 use super::search::{Kept, Search};
+use crate::client::Leaders;
 use crate::kafka::batch::{self, Batch};
 use crate::kafka::unpack;
-use crate::net::{Dialler, Leaders};
+use crate::net::Dialler;
 use crate::session::View;
 
 const MAX_RECORDS_READ: usize = 100_000;

@@ -24,7 +24,7 @@ use super::token::{self, TokenFile};
 use super::traffic::Meter;
 use super::{api, assets};
 use crate::config::Config;
-use crate::control::Control;
+use crate::control::{Control, report};
 
 /// Whatever reaches this port must leave the data path its file descriptors.
 const MAX_CONNECTIONS: usize = 48;
@@ -135,11 +135,14 @@ async fn add_headers(mut response: Response) -> Response {
 }
 
 async fn metrics(State(control): State<Arc<Control>>) -> impl IntoResponse {
-    ([("content-type", "text/plain; version=0.0.4; charset=utf-8")], control.render_metrics())
+    (
+        [("content-type", "text/plain; version=0.0.4; charset=utf-8")],
+        report::render_metrics(&control),
+    )
 }
 
 async fn readiness(State(control): State<Arc<Control>>) -> (StatusCode, &'static str) {
-    match control.readiness() {
+    match report::readiness(&control) {
         Ok(()) => (StatusCode::OK, "ready\n"),
         // The reason may name a real broker, and this answer needs no token.
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "not ready; `hermes-bridge status` says why\n"),

@@ -3,6 +3,7 @@
 //! It is made at start-up and left in a file that only the bridge's user can read, where that
 //! user's commands find it.
 
+use crate::disk;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -26,7 +27,7 @@ pub(crate) fn places(state_dir: Option<&Path>, admin_port: u16) -> Vec<PathBuf> 
 }
 
 pub(crate) fn read(path: &Path) -> io::Result<SecretString> {
-    Ok(fs::read_to_string(path)?.trim_start_matches('\u{feff}').trim().into())
+    Ok(disk::read_text(path, disk::MAX_SMALL_FILE)?.trim_start_matches('\u{feff}').trim().into())
 }
 
 /// Removed when dropped.

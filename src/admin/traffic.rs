@@ -49,8 +49,8 @@ impl Meter {
     pub async fn run(&self, control: &Control) {
         let mut last = Instant::now();
         loop {
-            let (topics, now) = (control.metrics().topic_totals(), Instant::now());
-            self.readings().take(topics, &control.hub().snapshot().world.quotas, now - last);
+            let (topics, now) = (control.metrics.topic_totals(), Instant::now());
+            self.readings().take(topics, &control.hub.snapshot().world.quotas, now - last);
             last = now;
             sleep(INTERVAL).await;
         }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde_json::json;
 
 use super::alias_file::AliasFile;
@@ -12,7 +12,7 @@ use super::exit::Usage;
 use super::output::{Format, table};
 use super::target::Target;
 use crate::config::{self, Directions};
-use crate::control::AliasRow;
+use crate::control::{AliasRow, Status};
 
 /// How long the running bridge is given to show a change.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -87,6 +87,7 @@ fn list(target: &Target) -> anyhow::Result<Vec<AliasRow>> {
         topic: alias.topic.to_string(),
         source: "file".into(),
         state: "unknown".into(),
+        is_applying: false,
     });
     Ok(rows.collect())
 }
@@ -136,6 +137,9 @@ fn change(
         }
     }
     let remark = match state.as_deref() {
+        Some("overridden") => bail!(
+            "another replica changed {name} at the same time, and its change has won; see `hermes-bridge alias list`"
+        ),
         Some("connected" | "removed") => "The bridge has applied it.",
         Some("disconnected") => "The topic does not exist; the alias connects when it appears.",
         Some(_) => {
@@ -156,12 +160,25 @@ fn state_in_bridge(client: &Client, name: &str, aim: Option<(&str, bool)>) -> Op
     let began = Instant::now();
     while began.elapsed() < PATIENCE {
         let rows: Vec<AliasRow> = client.get("aliases").ok()?;
+        let lost = client
+            .get::<Status>("status")
+            .ok()?
+            .warnings
+            .into_iter()
+            .filter(|w| w.kind == "alias_overridden");
+        let own = format!(
+            "{name}: this replica asked for {},",
+            aim.map_or("no alias", |(topic, _)| topic)
+        );
+        if lost.flat_map(|warning| warning.details).any(|detail| detail.starts_with(&own)) {
+            return Some("overridden".into());
+        }
         match (rows.into_iter().find(|row| row.name == name && row.source == "file"), aim) {
             (None, None) => return Some("removed".into()),
             (Some(row), None) if row.state == "pending" => return Some(row.state),
             // What is forced now may have been pending before.
             (Some(row), Some((topic, force)))
-                if row.topic == topic && !(force && row.state == "pending") =>
+                if row.topic == topic && !row.is_applying && !(force && row.state == "pending") =>
             {
                 return Some(row.state);
             }

@@ -1,6 +1,6 @@
 //! Changes to the alias file that keep what its author wrote: comments, order and line ends.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -33,7 +33,7 @@ impl<'a> AliasFile<'a> {
         let cannot = || format!("cannot open {}", path.display());
         let folder = File::open(path.parent().with_context(cannot)?).with_context(cannot)?;
         folder.lock().with_context(cannot)?;
-        let found = match fs::read_to_string(&path) {
+        let found = match disk::read_text(&path, config::MAX_ALIAS_FILE) {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             read => read.with_context(cannot)?,
         };
@@ -45,14 +45,14 @@ impl<'a> AliasFile<'a> {
     }
 
     pub fn leads_to(&self, name: &str, topic: &str) -> bool {
-        self.aliases.iter().any(|alias| alias.name == name && *alias.topic == *topic)
+        self.aliases.iter().any(|alias| *alias.name == *name && *alias.topic == *topic)
     }
 
     pub fn set(&mut self, name: &str, topic: &str, force: bool) -> anyhow::Result<()> {
-        if let Some(other) = self.aliases.iter().find(|a| *a.topic == *topic && a.name != name) {
+        if let Some(other) = self.aliases.iter().find(|a| *a.topic == *topic && *a.name != *name) {
             bail!("{topic} has the alias {} already, and a topic has one name", other.name);
         }
-        let place = self.aliases.iter().position(|alias| alias.name == name);
+        let place = self.aliases.iter().position(|alias| *alias.name == *name);
         let entry = match place {
             Some(place) => self.list().get_mut(place),
             None => self.append(name),
@@ -67,7 +67,7 @@ impl<'a> AliasFile<'a> {
     }
 
     pub fn remove(&mut self, name: &str) -> anyhow::Result<()> {
-        let place = self.aliases.iter().position(|alias| alias.name == name);
+        let place = self.aliases.iter().position(|alias| *alias.name == *name);
         let place =
             place.with_context(|| format!("{} has no alias {name}", self.path.display()))?;
         let trailing = text(Some(self.document.trailing()));
@@ -155,6 +155,7 @@ fn text(raw: Option<&RawString>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::fs;
 
     fn edited(before: &str, edit: impl FnOnce(&mut AliasFile) -> anyhow::Result<()>) -> String {
         let dir = tempfile::tempdir().unwrap();

@@ -10,9 +10,10 @@ use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 use crate::admin::diagnose::{Check, Step};
+use crate::client::Leaders;
 use crate::config::Cluster;
 use crate::kafka::{batch, records, unpack};
-use crate::net::{Dialler, Leaders};
+use crate::net::Dialler;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const PARTITION: i32 = 0;

@@ -63,15 +63,15 @@ impl Running {
         config.notes().iter().for_each(|note| warn!("{note}"));
         let port = admin::Port::bind(&config).await?;
         let bridge = Bridge::start(config)?;
-        Ok(Self { admin: port.serve(bridge.control()), bridge, hang_up, stops })
+        Ok(Self { admin: port.serve(bridge.control.clone()), bridge, hang_up, stops })
     }
 
     pub fn control(&self) -> Arc<Control> {
-        self.bridge.control()
+        self.bridge.control.clone()
     }
 
     pub fn banner(&self) -> String {
-        banner::running(&self.control().config(), &self.control().status())
+        banner::running(&self.control().config(), &crate::control::report::status(&self.control()))
     }
 
     /// Serves until a signal says to stop, or `beside` ends.
@@ -83,15 +83,16 @@ impl Running {
         let reloads = async {
             while self.hang_up.recv().await.is_some() {
                 info!("SIGHUP: reloading");
-                // The reload logs its outcome, and the status shows it.
-                let _ = control.reload().await;
+                crate::control::reload(&control).await;
             }
         };
         let outcome = tokio::select! {
-            () = any(&mut self.stops) => Ok(()),
-            () = reloads => Ok(()),
-            outcome = beside => outcome,
-        };
+                    () = any(&mut self.stops) => Ok(()),
+                    () = reloads => Ok(()),
+                    outcome = beside => outcome,
+        error = self.bridge.failure() => Err(error),
+        _ = &mut self.admin => Err(anyhow::anyhow!("the admin port's task has died, so the bridge has stopped")),
+                };
         info!("stopping: draining connections");
         tokio::select! {
             _ = self.bridge.stop() => info!("stopped"),

@@ -8,6 +8,7 @@ use super::exit;
 use super::output::{Format, inert, rate, span, table};
 use super::target::Target;
 use crate::admin::traffic::{Series, Traffic};
+use crate::control::Warning;
 use crate::control::{ClusterStatus, Status};
 
 /// Quota use is averaged over this many of the bridge's samples.
@@ -62,6 +63,7 @@ fn text(Overview { status, quotas }: &Overview) -> String {
     let uptime = span(status.now.saturating_sub(status.started_at));
     let mut parts = vec![inert(&format!("hermes-bridge {}, up {uptime}, {state}", status.version))];
 
+    parts.extend((!status.warnings.is_empty()).then(|| warnings(&status.warnings)));
     let ranges = status.ranges.iter().map(|range| {
         let ports = format!("{}-{}", range.first_port, range.last_port);
         let (cluster, connections) = (range.cluster.clone(), range.connections.to_string());
@@ -93,11 +95,24 @@ fn text(Overview { status, quotas }: &Overview) -> String {
     }
     if !status.pending.is_empty() {
         let shown = |topic: &Option<String>| topic.clone().unwrap_or("-".into());
-        let held = status.pending.iter().map(|p| [p.name.clone(), shown(&p.from), shown(&p.to)]);
-        let held = table(&["ALIAS", "FROM", "TO"], held);
+        let held = status
+            .pending
+            .iter()
+            .map(|p| [p.name.clone(), shown(&p.from), shown(&p.to), p.held_by.join(", ")]);
+        let held = table(&["ALIAS", "FROM", "TO", "CLIENTS HERE"], held);
         parts.push(format!("Re-points pending until their consumers stop\n{held}"));
     }
     parts.join("\n\n")
+}
+
+pub(super) fn warnings(all: &[Warning]) -> String {
+    let lines = all.iter().map(|Warning { count, details, fix, .. }| {
+        let more = (*count > details.len()).then(|| format!("and {} more", count - details.len()));
+        let lines =
+            details.iter().chain(&more).map(|detail| format!("WARNING: {}\n", inert(detail)));
+        format!("{}  To fix: {}", String::from_iter(lines), inert(fix))
+    });
+    Vec::from_iter(lines).join("\n")
 }
 
 fn cluster(cluster: &ClusterStatus, status: &Status) -> String {

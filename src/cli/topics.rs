@@ -7,12 +7,12 @@ use anyhow::{bail, ensure};
 use serde_json::json;
 
 use super::client::Client;
-use super::inspect;
 use super::output::{Format, inert, table};
 use super::target::Target;
-use crate::control::{Status, TopicRow};
+use super::{exit, inspect, status};
+use crate::control::{Status, TopicRow, Warning};
 
-/// List, create, delete, rescan and inspect topics through the running bridge
+/// List, create, copy, delete, rescan and inspect topics through the running bridge
 ///
 /// A topic's name is the one that clients see, with or without snc.INSTANCE. in front.
 #[derive(clap::Args)]
@@ -48,6 +48,16 @@ Examples:
         #[arg(long, short, value_parser = clap::value_parser!(i32).range(1..))]
         partitions: Option<i32>,
     },
+    /// Make the failover copies that are missing, and give the second cluster's the first's settings
+    ///
+    /// It exits with 1 if a copy is still missing or different.
+    #[command(
+        after_help = "Examples:\n  hermes-bridge topics copy\n  hermes-bridge topics copy orders"
+    )]
+    Copy {
+        /// [default: every topic]
+        name: Option<String>,
+    },
     /// Delete a topic and its records from every cluster
     #[command(after_help = "\
 Examples:
@@ -68,6 +78,12 @@ Examples:
     Inspect(inspect::Args),
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Copied {
+    topics: usize,
+    warnings: Vec<Warning>,
+}
+
 pub(super) fn run(Args { action, format, target }: Args) -> anyhow::Result<ExitCode> {
     let client = target.client()?;
     match action {
@@ -84,6 +100,19 @@ pub(super) fn run(Args { action, format, target }: Args) -> anyhow::Result<ExitC
             let wanted = json!({ "name": name, "partitions": partitions });
             let rows: Vec<TopicRow> = client.post("topics", &wanted)?;
             format.print(&rows, |rows| format!("Created:\n{}", list(rows)))?;
+        }
+        Action::Copy { name } => {
+            let copied: Copied = client.post("copies", &json!({ "name": name }))?;
+            format.print(&copied, |Copied { topics, warnings }| {
+                format!(
+                    "Topics whose copy was missing or different: {topics}\n\n{}",
+                    status::warnings(warnings)
+                )
+            })?;
+            let is_own = |detail: &String| {
+                name.as_ref().is_none_or(|name| detail.contains(&format!("{name} has ")))
+            };
+            return Ok(exit::verdict(!copied.warnings.iter().flat_map(|w| &w.details).any(is_own)));
         }
         Action::Delete { name, yes, force } => {
             if !yes {

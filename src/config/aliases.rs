@@ -2,14 +2,20 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::naming::short;
 use super::problem::Problems;
 use super::reader::{self, Table};
 use crate::topics::{Alias, AliasSource, ClusterTopic, Naming};
 
+pub(crate) const MAX_ALIAS_FILE: u64 = 32 << 20;
+const MAX_ALIASES: usize = 200_000;
+/// The file is parsed in parts of about this size, which bounds the parser's memory.
+const PART: usize = 64 << 10;
+
 pub(crate) fn load_aliases(path: &Path, naming: &Naming) -> Result<Vec<Alias>, Problems> {
-    parse_aliases(&reader::read_text(path)?, path, naming)
+    parse_aliases(&reader::read_text(path, MAX_ALIAS_FILE)?, path, naming)
 }
 
 pub(crate) fn parse_aliases(
@@ -22,11 +28,45 @@ pub(crate) fn parse_aliases(
         let fix = "the file is empty; to have no aliases, leave a comment in it";
         return Err(Problems::one(path.display(), fix));
     }
-    reader::read(text, path, |top| read_all(top, naming)).map(|(aliases, _)| aliases)
+    let (mut list, mut problems) = (List::default(), None::<Problems>);
+    let mut rest = text;
+    while !rest.is_empty() && !problems.as_ref().is_some_and(Problems::is_cut_short) {
+        let part;
+        (part, rest) = rest.split_at(end_of_part(rest));
+        if part.len() as u64 > reader::MAX_TOML {
+            let (line, limit) = (list.lines_before + 1, reader::MAX_TOML >> 20);
+            let fix = format!(
+                "from line {line}, over {limit} MiB hold no [[alias]] line; start each alias with one"
+            );
+            return Err(Problems::one(path.display(), fix));
+        }
+        let read = reader::read(part, path, |top| list.read(top, naming));
+        if let Err(more) = read.map_err(|more| more.below(list.lines_before)) {
+            problems = problems.into_iter().chain([more]).reduce(|all, more| all.and(Some(more)));
+        }
+        if list.aliases.len() > MAX_ALIASES {
+            let fix = format!("it has over {MAX_ALIASES} aliases, which is the limit");
+            return Err(Problems::one(path.display(), fix));
+        }
+        list.lines_before += part.matches('\n').count();
+    }
+    problems.map_or(Ok(list.aliases), Err)
+}
+
+/// Where the first `[[table]]` after [`PART`] bytes starts. No valid name or topic holds such a line.
+fn end_of_part(text: &str) -> usize {
+    let mut end = 0;
+    for line in text.split_inclusive('\n') {
+        if end >= PART && line.trim_start().starts_with("[[") {
+            break;
+        }
+        end += line.len();
+    }
+    end
 }
 
 /// The short name of an alias that was written with or without `snc.<instance>.`.
-pub(crate) fn alias_name(text: &str, naming: &Naming) -> Result<String, String> {
+pub(crate) fn alias_name(text: &str, naming: &Naming) -> Result<Arc<str>, String> {
     let name = short(text, naming)?;
     let full = naming.client_name(name).map_err(|error| error.to_string())?;
     if naming.is_reserved(&full) {
@@ -43,9 +83,25 @@ pub(crate) fn alias_topic(text: &str, naming: &Naming) -> Result<ClusterTopic, S
     Ok(topic)
 }
 
-fn read_all(top: &Table, naming: &Naming) -> Vec<Alias> {
-    let (mut names, mut topics) = (HashMap::new(), HashMap::new());
-    let read = |table: Table| {
+/// The aliases of the parts that have been read.
+#[derive(Default)]
+struct List {
+    aliases: Vec<Alias>,
+    lines_before: usize,
+    /// The line of each name and of each topic.
+    names: HashMap<Arc<str>, usize>,
+    topics: HashMap<ClusterTopic, usize>,
+}
+
+impl List {
+    fn read(&mut self, top: &Table, naming: &Naming) {
+        for table in top.tables("alias") {
+            let alias = self.read_one(&table, naming);
+            self.aliases.extend(alias);
+        }
+    }
+
+    fn read_one(&mut self, table: &Table, naming: &Naming) -> Option<Alias> {
         let (name_field, topic_field) =
             (table.field("name").required(), table.field("topic").required());
         let force = table.field("force").bool().unwrap_or(false);
@@ -53,15 +109,16 @@ fn read_all(top: &Table, naming: &Naming) -> Vec<Alias> {
         let topic =
             topic_field.text().and_then(|text| topic_field.check(alias_topic(text, naming)));
         let (name, topic) = name.zip(topic)?;
-        if let Some(line) = names.insert(name.clone(), name_field.line()) {
+        let [name_line, topic_line] =
+            [&name_field, &topic_field].map(|field| self.lines_before + field.line());
+        if let Some(line) = self.names.insert(name.clone(), name_line) {
             name_field
                 .problem(format_args!("the alias {name} stands on line {line} too; keep one"));
-        } else if let Some(line) = topics.insert(topic.clone(), topic_field.line()) {
+        } else if let Some(line) = self.topics.insert(topic.clone(), topic_line) {
             topic_field.problem(format_args!(
                 "{topic} has another alias on line {line}, and a topic has one name; keep one"
             ));
         }
         Some(Alias { name, topic, force, source: AliasSource::File })
-    };
-    top.tables("alias").into_iter().filter_map(read).collect()
+    }
 }

@@ -20,7 +20,7 @@ pub(crate) struct Directions {
 impl Directions {
     pub fn load(path: &Path) -> Result<Self, Problems> {
         let counts = |key: &str| KEYS.iter().any(|start| key.starts_with(start));
-        let text = reader::read_text(path)?;
+        let text = reader::read_text(path, reader::MAX_TOML)?;
         let (config, _) = reader::read_minding(&text, path, counts, |top| Config::read(top, path))?;
         let Config { admin, state_dir, naming, catalog, .. } = config;
         Ok(Self { admin, state_dir, naming, aliases_file: catalog.aliases_file })

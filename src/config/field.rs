@@ -12,6 +12,7 @@ use toml_edit::{Item, TableLike, Value};
 use super::reader::{Source, Table, fold};
 use super::stamp::Stamp;
 use super::units;
+use crate::disk;
 
 #[derive(Clone, Copy)]
 enum Node<'a> {
@@ -177,7 +178,7 @@ impl<'a> Field<'a> {
     /// Reads a file that the config depends on, so that a change to it reloads the config.
     pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
         self.source.files.borrow_mut().entry(path.into()).or_insert_with(|| Stamp::of(path));
-        let content = std::fs::read(path);
+        let content = disk::read(path, disk::MAX_SMALL_FILE);
         self.check(content.map_err(|error| format!("cannot read {}: {error}", path.display())))
     }
 

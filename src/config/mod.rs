@@ -20,7 +20,7 @@ mod units;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use aliases::{alias_name, alias_topic, load_aliases, parse_aliases};
+pub(crate) use aliases::{MAX_ALIAS_FILE, alias_name, alias_topic, load_aliases, parse_aliases};
 pub(crate) use bootstrap::host;
 pub(crate) use catalog::{CatalogSettings, TableApi};
 pub(crate) use cluster::Cluster;
@@ -32,8 +32,9 @@ use reader::Table;
 pub(crate) use security::ClusterSecurity;
 pub(crate) use stamp::{Stamp, Stamps};
 
+use self::reader::MAX_TOML;
+use crate::failover::{CopyTopics, Failover};
 use crate::policy::Rates;
-use crate::routing::Failover;
 use crate::session::Rules;
 use crate::topics::{Alias, Naming};
 
@@ -51,6 +52,7 @@ pub(crate) struct Config {
     pub clusters: Vec<Cluster>,
     pub catalog: CatalogSettings,
     pub failover: Failover,
+    pub copy_topics: CopyTopics,
     pub replicas: Replicas,
     pub admin: Admin,
     pub log: Log,
@@ -61,7 +63,7 @@ pub(crate) struct Config {
 
 pub(crate) fn load(path: &Path) -> Result<Config, Problems> {
     let stamp = Stamp::of(path);
-    let mut config = parse(&reader::read_text(path)?, path)?;
+    let mut config = parse(&reader::read_text(path, MAX_TOML)?, path)?;
     config.files.insert(path.into(), stamp);
     Ok(config)
 }
@@ -69,7 +71,7 @@ pub(crate) fn load(path: &Path) -> Result<Config, Problems> {
 /// The config and the aliases of its file, or the problems of both.
 pub(crate) fn load_with_aliases(path: &Path) -> Result<(Config, Vec<Alias>), Problems> {
     let mut aliases = Ok(Vec::new());
-    let read = reader::read(&reader::read_text(path)?, path, |top| {
+    let read = reader::read(&reader::read_text(path, MAX_TOML)?, path, |top| {
         let config = Config::read(top, path);
         if let Some(file) = &config.catalog.aliases_file {
             aliases = load_aliases(file, &config.naming);
@@ -147,7 +149,7 @@ impl Config {
             );
         }
         let quotas = limits::read_quotas(top, authenticated);
-        let state_dir = top.field("state_dir");
+        let (state_dir, failover) = (top.field("state_dir"), top.section("failover"));
         let keeps_state = state_dir.scalar().is_none_or(|text| !text.eq_ignore_ascii_case("false"));
         Self {
             path: Some(path.into()),
@@ -157,7 +159,8 @@ impl Config {
             rules,
             rates: [bridge_rates].into_iter().chain(namespace_rates).chain(quotas).collect(),
             catalog: CatalogSettings::read(&top.section("catalog")),
-            failover: operations::failover(&top.section("failover")),
+            failover: operations::failover(&failover),
+            copy_topics: operations::copy_topics(&failover),
             replicas: Replicas::read(&replicas, clusters.len()),
             admin: Admin::read(&top.section("admin"), &listen),
             log: Log::read(&top.section("log")),

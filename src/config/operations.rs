@@ -9,7 +9,12 @@ use secrecy::{ExposeSecret, SecretString};
 use super::field::Field;
 use super::listen::{Listen, ip_of};
 use super::reader::Table;
-use crate::routing::Failover;
+use crate::failover::{CopyTopics, Failover};
+
+pub(super) fn copy_topics(table: &Table) -> CopyTopics {
+    let choices = [("used", CopyTopics::Used), ("all", CopyTopics::All)];
+    table.field("copy_topics").choice(&choices).unwrap_or_default()
+}
 
 pub(super) fn failover(table: &Table) -> Failover {
     let back = table.field("failback_after");

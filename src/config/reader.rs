@@ -16,12 +16,13 @@ use toml_edit::{Document, Item, TableLike};
 use super::field::Field;
 use super::problem::{Problem, Problems};
 use super::stamp::Stamps;
+use crate::disk;
 
-/// A file with more is in some other format.
-const MOST_SYNTAX_ERRORS: usize = 50;
+/// The most text that is parsed at once. The parser takes about 50 times as much memory.
+pub(super) const MAX_TOML: u64 = 4 << 20;
 
-pub(super) fn read_text(path: &Path) -> Result<String, Problems> {
-    std::fs::read_to_string(path).map_err(|error| match error.kind() {
+pub(super) fn read_text(path: &Path, limit: u64) -> Result<String, Problems> {
+    disk::read_text(path, limit).map_err(|error| match error.kind() {
         ErrorKind::InvalidData => Problems::one(path.display(), "not UTF-8 text; save it as UTF-8"),
         _ => Problems::one(path.display(), format_args!("cannot be read: {error}")),
     })
@@ -56,7 +57,7 @@ pub(super) fn read_minding<T>(
             message: syntax(text, span, message),
         };
         let all = [(error.span(), error.message())].into_iter().chain(others);
-        let mut problems: Vec<_> = all.take(MOST_SYNTAX_ERRORS).map(problem).collect();
+        let mut problems: Vec<_> = all.take(Problems::MOST).map(problem).collect();
         // One slip makes the parser stumble several times on its line.
         problems.sort_by_key(|problem| problem.line);
         problems.dedup_by_key(|problem| problem.line);
@@ -67,7 +68,8 @@ pub(super) fn read_minding<T>(
     let known = source.known.take();
     let faults = source.problems.take().into_iter().filter(|(key, _)| counts(key));
     let mut problems: Vec<_> = faults.map(|(_, problem)| problem).collect();
-    problems.extend(source.strays.take().iter().map(|stray| stray.problem(&known)));
+    let strays = source.strays.take();
+    problems.extend(strays.iter().take(Problems::MOST + 1).map(|stray| stray.problem(&known)));
     if problems.is_empty() {
         Ok((value, source.files.take()))
     } else {

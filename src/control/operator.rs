@@ -6,84 +6,124 @@ use anyhow::{Context, bail, ensure};
 use futures_util::future::join_all;
 use tracing::{info, warn};
 
-use super::Control;
-use super::creation::NotCreated;
-use crate::topics::Topic;
+use super::lookups::{NotCreated, create};
+use super::shared::Control;
+use super::{catalog, copies};
+use crate::client::topics;
+use crate::topics::{ClusterTopic, Topic};
 
 /// Whoever holds the admin token.
 const IDENTITY: &str = "admin";
 
-impl Control {
-    /// Syncs each cluster's catalog.
-    pub async fn rescan(&self) -> anyhow::Result<()> {
-        join_all((0..self.syncs.len()).map(|cluster| self.sync(cluster)))
-            .await
-            .into_iter()
-            .collect()
-    }
-
-    /// On the active cluster, and from there on the other. Of a topic that has lost one copy, it
-    /// makes that copy again.
-    pub async fn create_topic(&self, name: &str, partitions: Option<i32>) -> anyhow::Result<()> {
-        ensure!(partitions.is_none_or(|count| count > 0), "a topic needs at least one partition");
-        let active = self.state().active();
-        let topic = self.topic(active, name)?;
-        let other = (self.syncs.len() == 2).then(|| self.topic(1 - active, name)).transpose()?;
-        let topics = [topic];
-        match self.create(active, &topics, partitions, IDENTITY).await.pop() {
-            Some(Err(NotCreated::Exists)) if other.is_some_and(|copy| !copy.exists()) => {
-                self.note_created(active, &topics).await;
-                Ok(())
-            }
-            Some(Err(why)) => bail!("cannot create {name}: {why}"),
-            _ => Ok(()),
-        }
-    }
-
-    /// Deletes each cluster's copy. It starts only if all clusters answer.
-    pub async fn delete_topic(&self, name: &str) -> anyhow::Result<()> {
-        self.rescan().await.with_context(|| format!("{name} was not deleted"))?;
-        let copies = (0..self.syncs.len()).map(|cluster| Ok((cluster, self.topic(cluster, name)?)));
-        let mut copies = copies.collect::<anyhow::Result<Vec<_>>>()?;
-        copies.retain(|(_, topic)| topic.exists());
-        ensure!(!copies.is_empty(), "there is no topic {name}");
-        for (cluster, topic) in copies {
-            let code = self.state().sites[cluster].code.clone();
-            let deleted = self.remote(cluster).delete(&topic.cluster).await;
-            deleted.with_context(|| format!("cannot delete {name} on {code}"))?;
-            info!(target: "audit", event = "topic_admin", identity = IDENTITY, api = "DeleteTopics", topic = name, cluster = %code, "topic deleted");
-            self.note_deleted(cluster, &[topic]);
+/// Syncs each cluster's catalog.
+pub(crate) async fn rescan(control: &Control) -> anyhow::Result<()> {
+    let rescan = async |cluster| {
+        catalog::sync(control, cluster).await?;
+        if control.world().is_pair() {
+            copies::read_configs(control, cluster).await;
         }
         Ok(())
-    }
+    };
+    join_all((0..control.syncs.len()).map(rescan)).await.into_iter().collect()
+}
 
-    /// Pins the producer range to a cluster, or with no code returns to automatic failover.
-    pub fn fail_over(&self, code: Option<&str>) -> anyhow::Result<()> {
-        self.update(|state| {
-            ensure!(state.sites.len() == 2, "there is one cluster; failover needs a second `[[clusters]]`");
-            ensure!(!state.is_starting(), "the bridge is still starting; try again in a moment");
-            let [first, second] = [0, 1].map(|cluster| &state.sites[cluster].code);
-            let cluster = match code {
-                None => state.active(),
-                Some(code) => (state.sites.iter())
-                    .position(|site| site.code.eq_ignore_ascii_case(code.trim()))
-                    .with_context(|| format!("no cluster has the code {code:?}; use {first}, {second} or auto"))?,
-            };
-            let (from, to) = (&state.sites[state.active()].code, &state.sites[cluster]);
-            if let Some(problem) = to.problem.as_ref().filter(|_| cluster != state.active()) {
-                bail!("{} is down, so the producer range stays on {from}: {problem}", to.code);
-            }
-            let pinned = code.is_some();
-            warn!(target: "audit", event = "failover", identity = IDENTITY, %from, to = %to.code, pinned, "the active cluster was set by hand");
-            state.agreed.activation = state.agreed.activation.moved_to(cluster, pinned);
+/// On the active cluster, and from there on the other. Of a topic that has lost one copy, it makes
+/// that copy again.
+pub(crate) async fn create_topic(
+    control: &Control,
+    name: &str,
+    partitions: Option<i32>,
+) -> anyhow::Result<()> {
+    ensure!(partitions.is_none_or(|count| count > 0), "a topic needs at least one partition");
+    let active = control.state().active();
+    let topics = [topic(control, active, name)?];
+    let other = control.world().is_pair().then(|| topic(control, 1 - active, name)).transpose()?;
+    match create(control, active, &topics, partitions, IDENTITY).await.pop() {
+        Some(Err(NotCreated::Exists)) if other.is_some_and(|copy| !copy.exists()) => {
+            copies::note_created(control, active, &topics).await;
             Ok(())
-        })
+        }
+        Some(Err(why)) => bail!("cannot create {name}: {why}"),
+        _ => Ok(()),
     }
+}
 
-    fn topic(&self, cluster: usize, name: &str) -> anyhow::Result<Arc<Topic>> {
-        let topic = self.hub.snapshot().world.clusters[cluster].directory.by_client_name(name)?;
-        topic.filter(|topic| !topic.is_internal).with_context(|| {
-            format!("{name} is not offered: its topic is internal, or goes by an alias")
-        })
+/// Makes the missing copies of one topic or of all, and gives the second cluster's the settings of
+/// the first's. Returns how many topics needed something.
+pub(crate) async fn copy_topics(control: &Control, name: Option<&str>) -> anyhow::Result<usize> {
+    ensure!(control.world().is_pair(), "there is one cluster; copies need a second `[[clusters]]`");
+    rescan(control).await.context("both clusters must answer")?;
+    let (world, one) = (control.world(), name.map(|name| topic(control, 0, name)).transpose()?);
+    let mut homes: Vec<ClusterTopic> = copies::visible_homes(&world).into_iter().cloned().collect();
+    homes.retain(|home| one.as_ref().is_none_or(|topic| topic.home == *home));
+    ensure!(one.is_none() || !homes.is_empty(), "there is no topic {}", name.unwrap_or_default());
+    control.update(|state| {
+        homes.retain(|home| state.pair_facts(home).fault().is_some());
+        for home in &homes {
+            let counts =
+                state.pair_facts(home).copies.map(|copy| copy.map_or(0, |entry| entry.partitions));
+            state.change_copies(home, |record| {
+                (record.made, record.partitions) =
+                    (counts.map(|count| count > 0), counts[0].max(counts[1]));
+                record.to_align = (record.made == [true; 2]).then_some(1);
+            });
+        }
+    });
+    info!(target: "audit", event = "topic_admin", identity = IDENTITY, api = "copy", topic = name, count = homes.len(), "failover copies were asked for");
+    let errors = copies::even_out(control, &homes).await;
+    control.update(|state| state.copy_errors.extend(errors));
+    Ok(homes.len())
+}
+
+/// Deletes each cluster's copy. It starts only if all clusters answer.
+pub(crate) async fn delete_topic(control: &Control, name: &str) -> anyhow::Result<()> {
+    let synced =
+        join_all((0..control.syncs.len()).map(|cluster| catalog::sync(control, cluster))).await;
+    synced
+        .into_iter()
+        .collect::<anyhow::Result<()>>()
+        .with_context(|| format!("{name} was not deleted"))?;
+    let all = (0..control.syncs.len()).map(|cluster| Ok((cluster, topic(control, cluster, name)?)));
+    let mut all = all.collect::<anyhow::Result<Vec<_>>>()?;
+    all.retain(|(_, topic)| topic.exists());
+    ensure!(!all.is_empty(), "there is no topic {name}");
+    for (cluster, topic) in all {
+        let code = &control.config().clusters[cluster].code;
+        let deleted = topics::delete(&control.client(cluster), &topic.cluster).await;
+        deleted.with_context(|| format!("cannot delete {name} on {code}"))?;
+        info!(target: "audit", event = "topic_admin", identity = IDENTITY, api = "DeleteTopics", topic = name, cluster = %code, "topic deleted");
+        copies::note_deleted(control, cluster, &[topic]);
     }
+    Ok(())
+}
+
+/// Pins the producer range to a cluster, or with no code returns to automatic failover.
+pub(crate) fn fail_over(control: &Control, code: Option<&str>) -> anyhow::Result<()> {
+    control.update(|state| {
+        let [first, second] = &state.clusters[..] else {
+            bail!("there is one cluster; failover needs a second `[[clusters]]`");
+        };
+        ensure!(!state.is_starting(), "the bridge is still starting; try again in a moment");
+        let cluster = match code {
+            None => state.active(),
+            Some(code) => (state.clusters.iter())
+                .position(|known| known.code.eq_ignore_ascii_case(code.trim()))
+                .with_context(|| format!("no cluster has the code {code:?}; use {}, {} or auto", first.code, second.code))?,
+        };
+        let (from, to) = (&state.clusters[state.active()].code, &state.clusters[cluster]);
+        if let Some(problem) = to.problem.as_ref().filter(|_| cluster != state.active()) {
+            bail!("{} is down, so the producer range stays on {from}: {problem}", to.code);
+        }
+        let pinned = code.is_some();
+        warn!(target: "audit", event = "failover", identity = IDENTITY, %from, to = %to.code, pinned, "the active cluster was set by hand");
+        state.shared.activation = state.shared.activation.moved_to(cluster, pinned);
+        Ok(())
+    })
+}
+
+fn topic(control: &Control, cluster: usize, name: &str) -> anyhow::Result<Arc<Topic>> {
+    let topic = control.world().clusters[cluster].directory.by_client_name(name)?;
+    topic.filter(|topic| !topic.is_internal).with_context(|| {
+        format!("{name} is not offered: its topic is internal, or goes by an alias")
+    })
 }

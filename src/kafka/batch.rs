@@ -46,7 +46,7 @@ impl fmt::Display for Codec {
 pub(crate) struct Batch<'a>(pub(super) &'a [u8]);
 
 /// What a broker tells an idempotent producer's batches to one partition apart by.
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Numbering {
     pub producer_id: i64,
     pub epoch: i16,
@@ -94,6 +94,11 @@ impl Batch<'_> {
 
     pub fn codec(self) -> Option<Codec> {
         Codec::ALL.get(usize::from(self.attributes() & 7)).copied()
+    }
+
+    /// Reads the whole batch, so it is not for the data path.
+    pub fn is_intact(self) -> bool {
+        crc32c::crc32c(&self.0[ATTRIBUTES..]).to_be_bytes() == self.field(CRC)
     }
 
     pub fn is_transactional(self) -> bool {

@@ -3,6 +3,7 @@
 //! The coordinator reads these lists to keep a live group's offsets from expiring, and to migrate
 //! the group to the newer protocol. User data is for the members alone, and is never rewritten.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 
 use bytes::{BufMut, Bytes};
@@ -49,6 +50,16 @@ pub(crate) fn rename<N: Deref<Target = str>>(
     }
     out.extend(input.0);
     Ok(out.into())
+}
+
+/// The topics that a subscription or an assignment names. Bytes in another format name none.
+pub(crate) fn topics_in(kind: Blob, blob: &[u8]) -> Vec<String> {
+    let mut names = BTreeSet::new();
+    let collect = |name: &str| {
+        names.extend((names.len() < super::message::MAX_REQUEST_ELEMENTS).then(|| name.to_owned()));
+        None::<&str>
+    };
+    rename(kind, UserData::Drop, blob, collect).map_or(Vec::new(), |_| names.into_iter().collect())
 }
 
 fn topics<N: Deref<Target = str>>(

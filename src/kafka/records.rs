@@ -1,11 +1,9 @@
-//! Uncompressed key-value records, for the bridge's own state topic.
-//!
-//! The codec's record decoder reserves memory by counts that it has not checked.
+//! Writes uncompressed key-value records, for the bridge's own state topic.
 
 use bytes::{BufMut, Bytes};
 
-use super::batch::{ATTRIBUTES, Batch, CRC, Codec, HEADER_LEN};
-use super::cursor::{Malformed, put_varint};
+use super::batch::{ATTRIBUTES, CRC, HEADER_LEN};
+use super::cursor::put_varint;
 
 /// A key, and a value or a tombstone.
 pub(crate) type Record<'a> = (&'a [u8], Option<&'a [u8]>);
@@ -38,14 +36,6 @@ pub(crate) fn encode(records: &[Record], timestamp_ms: i64) -> Bytes {
     batch.into()
 }
 
-pub(crate) fn decode(batch: Batch<'_>) -> Result<Vec<Record<'_>>, Malformed> {
-    if batch.codec() != Some(Codec::None) {
-        return Err(Malformed::codec("the batch is compressed"));
-    }
-    let records = super::unpack::records(batch, &batch.0[HEADER_LEN..]);
-    records.map(|record| record.map(|own| (own.key.unwrap_or_default(), own.value))).collect()
-}
-
 /// Lengths are zigzag-encoded, and -1 is null.
 fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     put_varint(out, bytes.map_or(1, |bytes| 2 * bytes.len() as u64));
@@ -55,13 +45,16 @@ fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kafka::batch::Batch;
+    use crate::kafka::unpack;
     use kafka_protocol::records::RecordBatchDecoder;
 
     #[test]
     fn records_round_trip_and_the_codec_reads_them() {
         let records: [Record; 2] = [(b"a", Some(&[7; 300])), (b"b", None)];
         let batch = encode(&records, 5);
-        assert_eq!(decode(Batch(&batch)).unwrap(), records);
+        let read = unpack::records(Batch(&batch), &batch[HEADER_LEN..]).map(Result::unwrap);
+        assert_eq!(Vec::from_iter(read.map(|record| (record.key.unwrap(), record.value))), records);
 
         let theirs = RecordBatchDecoder::decode(&mut batch.clone()).unwrap().records;
         assert_eq!(theirs[0].value.as_deref(), Some(&[7; 300][..]));

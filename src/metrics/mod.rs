@@ -163,6 +163,10 @@ impl Metrics {
         *self.table().at(ALIASES, &[("state", state)]) = count as f64;
     }
 
+    pub fn warnings(&self, kind: &str, count: usize) {
+        *self.table().at(WARNINGS, &[("kind", kind)]) = count as f64;
+    }
+
     pub fn reload(&self, source: &'static str, ok: bool) {
         let mut table = self.table();
         table.count_result(RELOADS, ("source", source), ok);

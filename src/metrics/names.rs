@@ -31,6 +31,7 @@ names! { "hermes_bridge_":
     CATALOG_LAST_SYNC "catalog_last_sync_timestamp_seconds" "When a sync last succeeded.";
     CATALOG_SYNCS "catalog_syncs_total" "Catalog syncs, by result.";
     ALIASES "aliases" "Aliases, by state.";
+    WARNINGS "warnings" "What needs an operator although the bridge runs, by kind.";
     RELOADS "reloads_total" "Reloads, by source and result.";
     LAST_RELOAD_FAILED "last_reload_failed" "1 if the last reload from the source failed.";
     BUFFER_BYTES "buffer_bytes" "Memory held for frames in flight, spare buffers included.";

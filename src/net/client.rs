@@ -57,18 +57,18 @@ impl Client {
     }
 
     pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, Error> {
-        let mut version = self.version::<R>()?;
+        self.call_up_to(request, i16::MAX).await
+    }
+
+    pub async fn call_up_to<R: Request>(
+        &mut self,
+        request: &R,
+        highest: i16,
+    ) -> Result<R::Response, Error> {
+        let mut version = self.version::<R>()?.min(highest);
         if [ApiKey::Produce as i16, ApiKey::Fetch as i16].contains(&R::KEY) {
             version = version.min(LAST_WITH_NAMES);
         }
-        self.call_at(request, version).await
-    }
-
-    pub async fn call_at<R: Request>(
-        &mut self,
-        request: &R,
-        version: i16,
-    ) -> Result<R::Response, Error> {
         if let Some((account, login)) = &mut self.login
             && login.renew_at().is_some_and(|due| due <= Instant::now())
         {

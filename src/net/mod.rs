@@ -5,13 +5,13 @@ mod dialler;
 mod door;
 mod error;
 mod http;
-mod leaders;
+
 mod login;
 mod mistake;
 mod oauth;
 mod old_style;
 mod proxy_header;
-mod requests;
+
 mod scram;
 mod stream;
 mod tls;
@@ -23,9 +23,7 @@ pub(crate) use dialler::{Dialler, Link};
 pub(crate) use door::{Credentials, Door, Guest};
 pub(crate) use error::Error;
 pub(crate) use http::{http_agent, is_loopback};
-pub(crate) use leaders::Leaders;
+
 pub(crate) use mistake::mistake;
-pub(crate) use requests::{
-    brokers_in, fetch_request, metadata_request, offsets_request, produce_request,
-};
+
 pub(crate) use stream::Stream;

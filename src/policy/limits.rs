@@ -1,17 +1,14 @@
 //! Limits on messages and topics.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Refusal;
 use crate::kafka::batch::{Batch, Codec};
+use crate::topics::TopicConfig;
 
 const RETENTION: &str = "retention.ms";
 const CLEANUP: &str = "cleanup.policy";
 const MAX_MESSAGE: &str = "max.message.bytes";
-
-/// The settings that a topic overrides.
-pub(crate) type TopicConfig = BTreeMap<String, String>;
 
 /// Nothing stands for "unlimited".
 #[derive(Debug, Clone, PartialEq, Eq)]

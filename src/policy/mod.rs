@@ -10,6 +10,6 @@ mod refusal;
 pub(crate) use access::{Grants, Identity, Pattern, Right, Rule};
 pub(crate) use bucket::{Flow, Wait};
 pub(crate) use ledger::Ledger;
-pub(crate) use limits::{Limits, TopicConfig};
+pub(crate) use limits::Limits;
 pub(crate) use quota::{Direction, Quota, QuotaScope, Quotas, Rates};
 pub(crate) use refusal::{Refusal, in_hours};

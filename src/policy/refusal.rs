@@ -68,6 +68,11 @@ pub(crate) enum Refusal {
     #[error("an earlier batch may still be on its way; the client will send them again in order")]
     OutOfTurn,
     #[error(
+        "the broker refuses this producer's first batch for its sequence number, and the bridge's \
+     login may not ask why; let it read the topic, or write one record to each empty partition"
+    )]
+    FirstSequence,
+    #[error(
         "a quota has kept the client's requests waiting until they were about to time out \
          (`limits.max_throttle_wait`); it will send them again"
     )]
@@ -136,6 +141,7 @@ impl Refusal {
             Self::Unchecked => (E::RequestTimedOut, "unchecked"),
             // Every client retries this, and librdkafka does not count it against its `retries`.
             Self::OutOfTurn => (E::NotLeaderOrFollower, "out_of_turn"),
+            Self::FirstSequence => (E::OutOfOrderSequenceNumber, "first_sequence"),
             Self::Backlog => (E::NotLeaderOrFollower, "max_throttle_wait"),
         }
     }

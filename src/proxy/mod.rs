@@ -5,6 +5,7 @@
 
 mod connection;
 mod ending;
+mod hints;
 mod hub;
 mod journal;
 mod listeners;
@@ -14,7 +15,6 @@ mod reader;
 mod relay;
 mod seats;
 mod server;
-mod used;
 
 pub(crate) use hub::{Ask, Hub, Snapshot};
 pub(crate) use listeners::Listeners;

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::ending::Ending;
 use super::hub::Hub;
-use crate::routing::{Generation, Range};
+use crate::routing::Range;
 
 #[derive(Default)]
 pub(super) struct Seats(Mutex<Register>);
@@ -26,13 +26,13 @@ struct Register {
 struct Nudge {
     pending: AtomicBool,
     waker: OnceLock<Waker>,
-    /// The generation that the connection relays in, if it relays.
-    generation: Mutex<Option<Generation>>,
+    /// The epoch of the snapshot that the connection relays under, if it relays.
+    epoch: Mutex<Option<u64>>,
 }
 
 impl Nudge {
-    fn generation(&self) -> MutexGuard<'_, Option<Generation>> {
-        self.generation.lock().unwrap_or_else(PoisonError::into_inner)
+    fn epoch(&self) -> MutexGuard<'_, Option<u64>> {
+        self.epoch.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -46,10 +46,8 @@ impl Seats {
     }
 
     /// What every connection has reached, up to `latest`.
-    pub fn oldest(&self, latest: Generation) -> Generation {
-        let register = self.register();
-        let generations = register.nudges.values().filter_map(|nudge| *nudge.generation());
-        generations.fold(latest, Generation::least)
+    pub fn oldest_epoch(&self, latest: u64) -> u64 {
+        self.register().nudges.values().filter_map(|nudge| *nudge.epoch()).fold(latest, u64::min)
     }
 
     pub fn nudge_all(&self) {
@@ -102,8 +100,8 @@ impl Seat {
         if *count > cap { Err(Ending::TooManyFromAddress(cap)) } else { Ok(()) }
     }
 
-    pub fn set_generation(&self, generation: Option<Generation>) {
-        *self.nudge.generation() = generation;
+    pub fn set_epoch(&self, epoch: Option<u64>) {
+        *self.nudge.epoch() = epoch;
     }
 
     /// Ready once for any number of nudges. The first caller's task is the one that is woken.

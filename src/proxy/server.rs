@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{info, warn};
@@ -31,16 +32,19 @@ pub(crate) struct Server {
     hub: Arc<Hub>,
     drain_timeout: Duration,
     accepting: CancellationToken,
+    /// The accept loops and the upkeep.
+    tasks: JoinSet<()>,
     _running: DropGuard,
 }
 
 impl Listeners {
     pub fn serve(self, hub: Arc<Hub>) -> io::Result<Server> {
         let running = CancellationToken::new();
-        let server = Server {
+        let mut server = Server {
             hub: hub.clone(),
             drain_timeout: self.drain_timeout,
             accepting: running.child_token(),
+            tasks: JoinSet::new(),
             _running: running.clone().drop_guard(),
         };
         let workers = (0..self.threads).map(|index| start_worker(index, running.clone()));
@@ -51,9 +55,10 @@ impl Listeners {
         for Port { socket, range, slot, is_twin } in self.ports {
             let listener = TcpListener::from_std(socket)?;
             let accepting = acceptor.clone().run(listener, range, slot, is_twin);
-            first.spawn(server.accepting.clone().run_until_cancelled_owned(accepting));
+            let accepting = server.accepting.clone().run_until_cancelled_owned(accepting);
+            server.tasks.spawn(async { _ = accepting.await });
         }
-        first.spawn(async move {
+        server.tasks.spawn(async move {
             loop {
                 sleep(Duration::from_secs(1)).await;
                 hub.upkeep();
@@ -141,6 +146,10 @@ impl Acceptor {
 }
 
 impl Server {
+    /// Ends only if a task that accepts connections has died.
+    pub async fn failure(&mut self) {
+        self.tasks.join_next().await;
+    }
     /// Ends all connections within `listen.drain_timeout`.
     ///
     /// A sidecar gets its SIGTERM together with its application, which may still have to flush, to

@@ -1,13 +1,11 @@
-//! Where a connection leads: port ranges, the port map and the choice of the active cluster.
+//! Where a connection leads: port ranges, and the brokers' ports within them.
 
 mod address;
-mod failover;
-mod generation;
+
 mod ports;
 mod range;
 
 pub(crate) use address::{Broker, BrokerAddr};
-pub(crate) use failover::{Activation, Failover, Health};
-pub(crate) use generation::Generation;
+
 pub(crate) use ports::PortMap;
 pub(crate) use range::{Endpoints, PortRange, Range};

@@ -16,6 +16,7 @@ use super::scope::Scope;
 use super::{Event, Found, Lookup, Route, World};
 use crate::kafka::{self, Api, Frame, Malformed, RequestHead};
 use crate::policy::{Direction, Flow, Identity};
+use crate::replicas::Unsettled;
 use crate::routing::Range;
 use crate::topics::ClientTopic;
 
@@ -100,7 +101,7 @@ impl Session {
     /// For a client on the port `slot` of `range`, connected to where `world` routes that port.
     pub fn new(world: Arc<World>, range: Range, slot: u16, flow: Flow, identity: Identity) -> Self {
         let route = world.route(range, slot);
-        let memory = Memory::new(flow, world.clusters[route.cluster].passthrough);
+        let memory = Memory::new(flow, &world, route.cluster);
         let scope = Arc::new(Scope::new(world, range, route.cluster, identity));
         Self { scope, slot, route, queue: Queue::default(), memory, events: Vec::new() }
     }
@@ -111,6 +112,11 @@ impl Session {
 
     pub fn identity(&self) -> &Identity {
         &self.scope.identity
+    }
+
+    /// What a look-up with `handover` waits to see changed.
+    pub fn unsettled(&self) -> Arc<Unsettled> {
+        self.scope.world.unsettled.clone()
     }
 
     /// As the client last gave it.

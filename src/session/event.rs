@@ -16,9 +16,7 @@ pub(crate) enum Event {
         bytes: u64,
         records: u64,
     },
-    /// The client fetches from this topic or writes to it in a transaction, which holds a re-point.
-    /// Repeated once a second.
-    Reading(Arc<Topic>),
+
     /// `subject` is the client's own text: a topic, a group or a transactional id.
     Refused {
         api: &'static str,

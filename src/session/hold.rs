@@ -14,13 +14,23 @@ const LONGEST_FOR_A_FETCH: Duration = Duration::from_secs(4);
 /// Five in flight, and one about to be.
 const IDEMPOTENT_DEPTH: u64 = 6;
 
-#[derive(Default)]
+/// For a library that gives no name, as KafkaJS does, or an unknown one. Most time out after 30 s.
+const UNKNOWN: (Option<u64>, Option<u64>) = (None, Some(25));
+
 pub(super) struct Hold {
     /// Nothing for a client that waits out any pause, or whose time-out is not known.
     backlog: Option<Backlog>,
     /// Nothing for librdkafka, whose patience is a setting.
     patience: Option<Duration>,
     fetch_held_since: Option<Instant>,
+}
+
+impl Default for Hold {
+    fn default() -> Self {
+        let mut hold = Self { backlog: None, patience: None, fetch_held_since: None };
+        hold.introduce("", "");
+        hold
+    }
 }
 
 impl Hold {
@@ -38,7 +48,8 @@ impl Hold {
             // 30 s from when each was sent.
             "kafka-python" => (Some(5), Some(25)),
             // Java stops its clock while it is throttled.
-            _ => return,
+            "apache-kafka-java" => return self.backlog = None,
+            _ => UNKNOWN,
         };
         self.backlog = Some(Backlog::new(depth, is_librdkafka));
         self.patience = seconds.map(Duration::from_secs);
@@ -107,7 +118,7 @@ mod tests {
             (["a-binding", "1.0-rdkafka-2.3.0"], 45),
             (["kgo", "1.22"], 8),
             (["apache-kafka-java", "4.4.0"], 100),
-            (["", ""], 100),
+            (["", ""], 25),
         ] {
             assert_eq!(held(client, ApiKey::Produce, Some(45)), seconds, "{client:?}");
             assert_eq!(held(client, ApiKey::Produce, None), 100, "{client:?}");

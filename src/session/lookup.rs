@@ -1,18 +1,21 @@
 //! What a session needs from the rest of the bridge. It never asks on the client's connection.
 
+use kafka_protocol::protocol::StrBytes;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::policy::{Refusal, TopicConfig};
+use crate::failover::{ConfigChanges, GroupKey};
+use crate::policy::Refusal;
+use crate::producer::ProducerState;
 use crate::routing::Broker;
-use crate::topics::{ClusterTopic, Sighting, Topic};
+use crate::topics::{ClusterTopic, Sighting, Topic, TopicConfig};
 
 /// Work on the session's cluster that a frame has to wait for. Any mix of fields may be set.
 #[derive(Debug, Default)]
 pub(crate) struct Lookup {
     /// Sync the catalog.
     pub sync: bool,
-    /// Wait until the connections of older generations have closed.
+    /// Wait until the snapshot's `unsettled` changes.
     pub handover: bool,
     /// Brokers that need a port before the client hears of them.
     pub brokers: Vec<Broker>,
@@ -28,23 +31,64 @@ pub(crate) struct Lookup {
     pub to_create: Vec<Arc<Topic>>,
     /// Topics whose settings are needed.
     pub configs: Vec<ClusterTopic>,
+    /// Topics whose settings the client has changed.
+    pub altered: Vec<Altered>,
+    /// Partitions whose producers are needed.
+    pub producers: Vec<(ClusterTopic, i32)>,
+    /// A classic group and a member of it, whose topics are needed.
+    pub member: Option<(StrBytes, String)>,
+    /// A group and its topics, for which its start on both clusters has to be recorded.
+    pub subscribed: Option<(StrBytes, Vec<Arc<Topic>>)>,
+    pub uncommitted: Vec<Uncommitted>,
+    /// Groups that the client has deleted, as the cluster named them.
+    pub deleted_groups: Vec<String>,
+    /// Partitions whose log start offsets are needed.
+    pub log_starts: Vec<(ClusterTopic, i32)>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Altered {
+    pub topic: Arc<Topic>,
+    /// The topic's own settings before the request.
+    pub before: TopicConfig,
+    /// As far as the request tells them.
+    pub changes: ConfigChanges,
+}
+
+/// Partitions for which a consumer is about to hear that its group has no offsets.
+#[derive(Debug)]
+pub(crate) struct Uncommitted {
+    pub client: u64,
+    pub group: GroupKey,
+    pub topic: Arc<Topic>,
+    pub partitions: Vec<i32>,
 }
 
 /// The part of a look-up's result that is not in the next `World`. The default stands for failure.
 #[derive(Debug, Default)]
 pub(crate) struct Found {
+    /// False if the look-up took too long.
+    pub is_complete: bool,
     pub synced: bool,
     /// Those of `to_create` that a limit forbids.
     pub refused: HashMap<ClusterTopic, Refusal>,
     /// A topic that does not exist has an empty config here.
     pub configs: HashMap<ClusterTopic, TopicConfig>,
+    pub producers: HashMap<(ClusterTopic, i32), Vec<ProducerState>>,
+    /// Nothing if the coordinator did not say.
+    pub member_topics: Option<Vec<String>>,
+    /// The offsets to give as committed, for those of `uncommitted` where every policy agrees.
+    pub starts: HashMap<(GroupKey, ClusterTopic, i32), i64>,
+    pub log_starts: HashMap<(ClusterTopic, i32), i64>,
 }
 
 /// News that nothing waits for.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Hint {
     /// The catalog may be out of date.
     Stale,
     /// A topic, by its name on the first cluster, is in use and belongs on both clusters.
     Used(ClusterTopic),
+    /// The client of a pending reset has fetched from this partition.
+    Fetched { reset: u64, partition: i32 },
 }

@@ -6,7 +6,7 @@ mod event;
 mod hold;
 mod login;
 mod lookup;
-mod progress;
+
 mod queue;
 mod rewrite;
 mod scope;
@@ -15,7 +15,7 @@ mod world;
 
 pub(crate) use connection::{Close, Session, Step};
 pub(crate) use event::Event;
-pub(crate) use lookup::{Found, Hint, Lookup};
-pub(crate) use progress::Progress;
+pub(crate) use lookup::{Altered, Found, Hint, Lookup, Uncommitted};
+
 pub(crate) use scope::Role;
 pub(crate) use world::{Route, Rules, Versions, View, World};

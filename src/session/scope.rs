@@ -6,7 +6,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::{View, World};
 use crate::policy::{Grants, Identity, Refusal, Right};
-use crate::routing::{Generation, Range};
+use crate::routing::Range;
 use crate::topics::Topic;
 
 /// The idle range's groups live under this suffix, so that they touch no real group.
@@ -104,10 +104,11 @@ impl Scope {
         topic.mask.is_some() || self.role == Role::Failover
     }
 
-    /// Whether a switch or a re-point has changed the name's log after `generation`.
-    pub fn has_moved_since(&self, generation: Generation, topic: &Topic) -> bool {
-        self.activation().is_some_and(|number| number > generation.switch)
-            || topic.mask.is_some_and(|mask| mask.revision > generation.revision)
+    /// Whether another connection may still lead to the log that this name has left.
+    pub fn is_unsettled(&self, topic: &Topic) -> bool {
+        let unsettled = &self.world.unsettled;
+        (unsettled.is_switching && self.activation().is_some())
+            || (topic.mask.is_some() && unsettled.moved.covers(topic.short()))
     }
 
     pub fn check_topic(&self, topic: &Topic, right: Right) -> Result<(), Refusal> {

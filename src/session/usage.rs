@@ -1,35 +1,35 @@
 //! The topics that a connection moves records on, and what that costs it in quota.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use foldhash::HashMap;
 
 use super::scope::Scope;
 use super::{Event, Hint};
 use crate::policy::{Direction, Flow, Quota, Wait};
+use crate::repoint::{HOLD, Hold};
 use crate::topics::{ClientTopic, Topic};
-
-const REPORT_READS_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Usage {
     pub flow: Flow,
     pub client_id: String,
     /// Only topics in the catalog, which bounds it.
     topics: HashMap<ClientTopic, Used>,
-    reads_reported: Option<Instant>,
+
     paused: [Option<Instant>; 2],
 }
 
 struct Used {
     topic: Arc<Topic>,
-    read_reported: Option<Instant>,
+    /// Nothing if the client only writes to it, outside transactions.
+    hold: Option<Hold>,
 }
 
 impl Usage {
     pub fn new(flow: Flow) -> Self {
         let (client_id, topics) = Default::default();
-        Self { flow, client_id, topics, reads_reported: None, paused: [None; 2] }
+        Self { flow, client_id, topics, paused: [None; 2] }
     }
 
     pub fn set_client_id(&mut self, id: &str) {
@@ -42,34 +42,28 @@ impl Usage {
         self.client_id.capacity() + self.topics.capacity() * size_of::<(ClientTopic, Used)>()
     }
 
-    /// Notes that the client writes to a topic or, with a time, reads it.
+    pub fn holds(&self, topic: &Topic) -> bool {
+        self.topics.get(&topic.client).is_some_and(|used| used.hold.is_some())
+    }
+
+    /// If `holds` is true, the use delays re-pointing the name.
     pub fn note(
         &mut self,
         topic: &Arc<Topic>,
-        read_at: Option<Instant>,
+        holds: bool,
         scope: &Scope,
         events: &mut Vec<Event>,
     ) {
+        let hold = || holds.then(|| scope.world.holds.take(topic.short(), &self.client_id, HOLD));
         if let Some(used) = self.topics.get_mut(&topic.client) {
-            return used.report(read_at, events);
-        }
-        if !topic.exists() {
-            return events.push(Event::Hint(Hint::Stale));
-        }
-        if scope.world.is_pair() && !scope.world.copies.contains_key(&topic.home) {
-            events.push(Event::Hint(Hint::Used(topic.home.clone())));
-        }
-        let mut used = Used { topic: topic.clone(), read_reported: None };
-        used.report(read_at, events);
-        self.topics.insert(topic.client.clone(), used);
-    }
-
-    /// A share session goes on reading topics that its requests no longer name.
-    pub fn note_session_reads(&mut self, now: Instant, events: &mut Vec<Event>) {
-        if self.reads_reported.is_none_or(|at| now >= at + REPORT_READS_EVERY) {
-            self.reads_reported = Some(now);
-            let read = self.topics.values_mut().filter(|used| used.read_reported.is_some());
-            read.for_each(|used| used.report(Some(now), events));
+            used.hold = used.hold.take().or_else(hold);
+        } else if topic.exists() {
+            if scope.world.is_pair() && !scope.world.copies.contains_key(&topic.home) {
+                events.push(Event::Hint(Hint::Used(topic.home.clone())));
+            }
+            self.topics.insert(topic.client.clone(), Used { topic: topic.clone(), hold: hold() });
+        } else {
+            events.push(Event::Hint(Hint::Stale));
         }
     }
 
@@ -139,14 +133,5 @@ impl Usage {
 
     fn is_under(&self, quota: &Quota, scope: &Scope) -> bool {
         quota.covers_client(&scope.identity, &self.client_id)
-    }
-}
-
-impl Used {
-    fn report(&mut self, read_at: Option<Instant>, events: &mut Vec<Event>) {
-        if read_at.is_some() && read_at >= self.read_reported.map(|at| at + REPORT_READS_EVERY) {
-            self.read_reported = read_at;
-            events.push(Event::Reading(self.topic.clone()));
-        }
     }
 }

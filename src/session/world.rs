@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::Progress;
+use crate::failover::{Activation, Copies, GroupStarts, PendingReset};
 use crate::policy::{Ledger, Limits, Quotas, Rule};
-use crate::routing::{Activation, Broker, BrokerAddr, Endpoints, Generation, PortMap, Range};
-use crate::topics::{Catalog, Copies, Directory};
+use crate::producer::ProducerTable;
+use crate::replicas::Unsettled;
+use crate::repoint::Holds;
+use crate::routing::{Broker, BrokerAddr, Endpoints, PortMap, Range};
+use crate::topics::{Catalog, Directory};
 
 /// A broker's versions, by API key.
 pub(crate) type Versions = BTreeMap<i16, RangeInclusive<i16>>;
@@ -54,12 +57,13 @@ pub(crate) struct World {
     pub clusters: Vec<View>,
     pub activation: Activation,
     pub copies: Arc<Copies>,
-    pub generation: Generation,
-    /// No replica has a connection left that is older than this.
-    pub handed_over: Generation,
-    /// Producers have had the time to catch up with this.
-    pub settled: Generation,
-    pub progress: Arc<Progress>,
+    pub starts: Arc<GroupStarts>,
+    pub resets: Arc<BTreeMap<u64, PendingReset>>,
+    /// Rises with each change that the control plane waits for connections to act on.
+    pub epoch: u64,
+    pub unsettled: Arc<Unsettled>,
+    pub holds: Arc<Holds>,
+    pub producers: Arc<ProducerTable>,
 }
 
 /// Where a port leads.

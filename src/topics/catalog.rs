@@ -1,7 +1,9 @@
 //! What is known of one cluster's topics.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
+use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -10,6 +12,9 @@ use super::ClusterTopic;
 /// How long a vanished topic stays listed as inactive, in seconds.
 const KEEP_INACTIVE: u64 = 30 * 24 * 3600;
 
+/// A topic's settings, by their Kafka names.
+pub(crate) type TopicConfig = BTreeMap<String, String>;
+
 /// A topic as a Metadata response showed it.
 #[derive(Debug, Clone)]
 pub(crate) struct Sighting {
@@ -17,42 +22,68 @@ pub(crate) struct Sighting {
     /// Nil if the response's version has no ids.
     pub id: Uuid,
     pub partitions: i32,
+    pub replicas: i16,
+}
+
+impl Sighting {
+    /// Nothing for an entry with no partitions, which stands for an error.
+    pub fn of(name: ClusterTopic, entry: &MetadataResponseTopic) -> Option<Self> {
+        // A partition that is being reassigned lists its old and its new replicas.
+        let replicas = entry.partitions.iter().map(|p| p.replica_nodes.len()).min()? as i16;
+        Some(Self { name, id: entry.topic_id, partitions: entry.partitions.len() as i32, replicas })
+    }
 }
 
 /// Times are seconds since 1970.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Entry {
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CatalogEntry {
     #[serde(with = "super::name::id_text")]
     pub id: Uuid,
     pub partitions: i32,
     pub first_seen: u64,
     pub inactive_since: Option<u64>,
+    /// The replication factor. Zero if it is not known.
+    #[serde(default)]
+    pub replicas: i16,
+    /// The settings that a failover copy shares with it. Only a pair reads them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<Arc<TopicConfig>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Catalog(BTreeMap<ClusterTopic, Entry>);
+pub(crate) struct Catalog(BTreeMap<ClusterTopic, CatalogEntry>);
 
 impl Catalog {
     /// The topic, if it is active.
-    pub fn get(&self, name: &str) -> Option<&Entry> {
+    pub fn get(&self, name: &str) -> Option<&CatalogEntry> {
         self.0.get(name).filter(|entry| entry.inactive_since.is_none())
     }
 
     /// Every topic, active or not, by name.
-    pub fn iter(&self) -> impl Iterator<Item = (&ClusterTopic, &Entry)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&ClusterTopic, &CatalogEntry)> {
         self.0.iter()
     }
 
-    pub fn active(&self) -> impl Iterator<Item = (&ClusterTopic, &Entry)> {
+    pub fn active(&self) -> impl Iterator<Item = (&ClusterTopic, &CatalogEntry)> {
         self.iter().filter(|(_, entry)| entry.inactive_since.is_none())
     }
 
     pub fn learn(&mut self, seen: &Sighting, now: u64) {
-        let new = Entry { id: seen.id, partitions: 0, first_seen: now, inactive_since: None };
+        let new = CatalogEntry { first_seen: now, ..CatalogEntry::default() };
         let entry = self.0.entry(seen.name.clone()).or_insert(new);
-        (entry.partitions, entry.inactive_since) = (seen.partitions, None);
+        (entry.partitions, entry.replicas) = (seen.partitions, seen.replicas);
+        // Under another id it is another topic.
+        if entry.inactive_since.take().is_some() || (!seen.id.is_nil() && seen.id != entry.id) {
+            entry.config = None;
+        }
         if !seen.id.is_nil() {
             entry.id = seen.id;
+        }
+    }
+
+    pub fn set_config(&mut self, name: &str, config: Arc<TopicConfig>) {
+        if let Some(entry) = self.0.get_mut(name) {
+            entry.config = Some(config);
         }
     }
 
@@ -87,7 +118,7 @@ mod tests {
 
     fn seen(name: &str, id: u128) -> Sighting {
         let name = ClusterTopic::new(name.into()).unwrap();
-        Sighting { name, id: Uuid::from_u128(id), partitions: 3 }
+        Sighting { name, id: Uuid::from_u128(id), partitions: 3, replicas: 1 }
     }
 
     #[test]

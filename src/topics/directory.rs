@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::aliases::Mask;
+use super::aliases::{Mask, ShortName};
 use super::{BadName, Bindings, Catalog, ClientTopic, ClusterTopic, Naming};
 
 /// A topic that clients can name. It need not exist.
@@ -44,7 +44,7 @@ pub(crate) struct Directory {
     /// What this cluster's names have in front of the first cluster's.
     cluster_prefix: String,
     /// Each alias's short name, by its target.
-    aliased: HashMap<ClusterTopic, String>,
+    aliased: HashMap<ClusterTopic, ShortName>,
     by_client: HashMap<ClientTopic, Arc<Topic>>,
     by_cluster: HashMap<ClusterTopic, Arc<Topic>>,
     by_shown_id: HashMap<Uuid, Arc<Topic>>,
@@ -60,9 +60,11 @@ impl Directory {
         cluster_prefix: &str,
         catalog: &Catalog,
     ) -> Self {
-        let aliased = bindings.names.iter();
         let mut directory = Self {
-            aliased: aliased.filter_map(|(n, b)| Some((b.topic.clone()?, n.clone()))).collect(),
+            aliased: bindings
+                .targets()
+                .map(|(name, topic)| (topic.clone(), name.clone()))
+                .collect(),
             naming,
             bindings,
             cluster_prefix: cluster_prefix.into(),
@@ -128,6 +130,10 @@ impl Directory {
         self.by_cluster.get(name).map_or(0, |topic| topic.partitions)
     }
 
+    pub fn is_built_from(&self, naming: &Naming, bindings: &Arc<Bindings>) -> bool {
+        Arc::ptr_eq(&self.bindings, bindings) && *self.naming == *naming
+    }
+
     pub fn naming(&self) -> &Naming {
         &self.naming
     }
@@ -175,7 +181,7 @@ impl Directory {
         }
         let home = name.strip_prefix(&self.cluster_prefix)?;
         let short = match self.aliased.get(home) {
-            Some(alias) => alias,
+            Some(alias) => &**alias,
             None => home.strip_prefix(&self.naming.topic_prefix)?,
         };
         let topic = self.map(&self.naming.client_name(short).ok()?).ok()??;
@@ -190,7 +196,7 @@ mod tests {
 
     use super::*;
     use crate::topics::Namespace;
-    use crate::topics::aliases::tests::{aliases, catalog};
+    use crate::topics::samples::{bindings, catalog};
 
     fn directory(prefixes: [&str; 3], pairs: &[(&str, &str)], topics: &[&str]) -> Directory {
         let space =
@@ -203,7 +209,7 @@ mod tests {
             ..Naming::default()
         };
         let catalog = catalog(topics);
-        let bindings = Bindings::default().towards(&aliases(pairs), &naming, &catalog, |_| false).0;
+        let bindings = bindings(1, pairs);
         Directory::new(naming.into(), bindings.into(), prefixes[2], &catalog)
     }
 

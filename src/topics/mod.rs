@@ -2,14 +2,17 @@
 
 mod aliases;
 mod catalog;
-mod copies;
+
 mod directory;
 mod name;
 mod naming;
 
-pub(crate) use aliases::{Alias, AliasSource, Bindings, Pending};
-pub(crate) use catalog::{Catalog, Sighting};
-pub(crate) use copies::{Chore, Copies, Pair};
+#[cfg(test)]
+pub(crate) use aliases::samples;
+pub(crate) use aliases::{
+    Alias, AliasSource, Binding, Bindings, Mask, NameSet, Removal, ShortName,
+};
+pub(crate) use catalog::{Catalog, CatalogEntry, Sighting, TopicConfig};
 pub(crate) use directory::{Directory, Topic};
-pub(crate) use name::{BadName, ClientTopic, ClusterTopic, check_characters};
+pub(crate) use name::{BadName, ClientTopic, ClusterTopic, check_characters, id_text};
 pub(crate) use naming::{DEFAULT_NAMESPACE, Namespace, Naming};

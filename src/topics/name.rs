@@ -99,7 +99,7 @@ name! {
 }
 
 /// Stores a topic id in its usual text form.
-pub(super) mod id_text {
+pub(crate) mod id_text {
     use serde::{Deserialize, Deserializer, Serializer};
     use uuid::Uuid;
 

@@ -8,7 +8,8 @@ use crate::disk;
 pub(super) use crate::disk::{PUBLIC, SECRET};
 
 pub(super) fn read(path: &Path) -> anyhow::Result<String> {
-    std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+    disk::read_text(path, disk::MAX_SMALL_FILE)
+        .with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// The first of these files that is there already.

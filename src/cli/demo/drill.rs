@@ -6,7 +6,7 @@ use super::stage::Stage;
 use super::traffic::Traffic;
 use super::{say, until};
 use crate::cli::output;
-use crate::control::Control;
+use crate::control::{Control, report};
 
 /// How many records show that a consumer is at work.
 const SOME: u64 = 200;
@@ -16,7 +16,7 @@ pub(super) async fn run(stage: &Stage, control: &Control, traffic: &Traffic) -> 
     let tell = |what: &str| {
         _ = output::print(&format!("  {:>4.1} s  {what}", began.elapsed().as_secs_f64()))
     };
-    let is_active = |cluster: usize| control.status().clusters[cluster].active;
+    let is_active = |cluster: usize| report::status(control).clusters[cluster].active;
     let flows = async |consumer: usize| {
         let goal = traffic.tally().read[consumer] + SOME;
         until("records arrive", || traffic.tally().read[consumer] >= goal).await

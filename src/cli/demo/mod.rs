@@ -19,6 +19,7 @@ use super::logging;
 use super::output::{self, table};
 use super::run::Running;
 use crate::config::Config;
+use crate::control::report;
 use crate::routing::Range;
 
 const FIRST_PORT: u16 = 4000;
@@ -52,7 +53,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (control, banner) = (running.control(), running.banner());
     let show = async {
         say(&banner);
-        until("the bridge is ready", || control.readiness().is_ok()).await?;
+        until("the bridge is ready", || report::readiness(&control).is_ok()).await?;
         // The clients run in blocking tasks, which the runtime waits for. A librdkafka thread that
         // is still at work while the process exits can crash it.
         let stop = CancellationToken::new();

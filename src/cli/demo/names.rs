@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::PATIENCE;
 use super::traffic::{TICK, reader, settings};
 use crate::cli::output::table;
-use crate::control::Control;
+use crate::control::{Control, report};
 use crate::routing::Range;
 
 pub(super) fn show(control: &Control, stop: &CancellationToken) -> anyhow::Result<String> {
@@ -19,7 +19,7 @@ pub(super) fn show(control: &Control, stop: &CancellationToken) -> anyhow::Resul
     let (first, endpoints) = (&config.clusters[0], &config.listen.endpoints);
     let producer: BaseProducer = settings(&endpoints.bootstrap(Range::Producer)).create()?;
     let mut rows = Vec::new();
-    for topic in control.topics().into_iter().filter(|topic| topic.cluster == first.code) {
+    for topic in report::topics(control).into_iter().filter(|topic| topic.cluster == first.code) {
         let (name, real) = (topic.name, topic.cluster_name);
         let value = format!("hello, {name}");
         producer

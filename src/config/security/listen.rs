@@ -13,6 +13,7 @@ use super::revocation::Revoked;
 use super::tls_keys;
 use crate::config::field::Field;
 use crate::config::reader::Table;
+use crate::disk;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ListenSecurity {
@@ -105,7 +106,7 @@ impl ListenSecurity {
     pub fn with_new_revocations(&self) -> Option<Self> {
         let tls = self.tls.as_ref()?;
         let mut revoked = Revoked::clone(&tls.revoked);
-        for bytes in tls.crl_files.iter().flat_map(std::fs::read) {
+        for bytes in tls.crl_files.iter().flat_map(|path| disk::read(path, disk::MAX_SMALL_FILE)) {
             let _reported_by_the_reload = revoked.add(&bytes);
         }
         let tls = (revoked != *tls.revoked)

@@ -111,7 +111,7 @@ impl Relay {
     /// Frees everything but the sockets and the seat, which stay until both peers have closed.
     fn into_farewell(self) -> impl Future<Output = ()> {
         let Self { seat, client, broker, .. } = self;
-        seat.set_generation(None);
+        seat.set_epoch(None);
         let sockets = join(side::close(client.stream), side::close(broker.stream));
         sockets.map(move |_| drop(seat))
     }
@@ -146,7 +146,7 @@ impl Relay {
             self.is_outdated = true;
             self.end(Ending::Session(close), now);
         } else if !self.is_outdated {
-            self.seat.set_generation(Some(snapshot.world.generation));
+            self.seat.set_epoch(Some(snapshot.world.epoch));
         }
         let old_door = self.door.replace(snapshot.door.clone());
         if old_door.is_none_or(|old| !Arc::ptr_eq(&old, &snapshot.door))

@@ -146,7 +146,11 @@ impl Relay {
             Step::Done => {}
             Step::Forward { frame, at } => self.forward(frame, at, now),
             Step::Wait(lookup) => {
-                let found = Box::pin(self.seat.hub.look_up(self.session.route().cluster, *lookup));
+                let found = Box::pin(self.seat.hub.look_up(
+                    self.session.route().cluster,
+                    *lookup,
+                    self.session.unsettled(),
+                ));
                 side.parked = Some(Parked { frame, found });
             }
             Step::Close { last, at, reason } => {

@@ -30,8 +30,8 @@ impl Relay {
                 }
                 Event::Replied { api, took } => hub.metrics.answered(api.key as i16, took),
                 Event::Throttled { direction, time } => hub.metrics.throttled(direction, time),
-                Event::Reading(topic) => hub.note_reader(topic.short(), now),
-                Event::Hint(hint) => hub.hint(cluster, hint),
+
+                Event::Hint(hint) => hub.hints.add(cluster, hint),
                 Event::Refused { .. } | Event::Admin { .. } | Event::Login { .. } => {
                     personal.push(event)
                 }

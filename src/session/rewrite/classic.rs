@@ -5,10 +5,12 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
+use std::sync::Arc;
 
 use super::ids::Id;
 use super::{Context, Rewrite, Verdict};
 use crate::kafka::membership::{self, Blob, UserData};
+use crate::topics::Topic;
 
 /// Other protocols, such as Connect's, have their own formats and name no topics.
 const CONSUMER: &str = "consumer";
@@ -19,10 +21,16 @@ impl Rewrite for JoinGroupRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         cx.note.consumer_protocol = *self.protocol_type == *CONSUMER;
         cx.memory.joined_other_protocol = !cx.note.consumer_protocol;
+        let mut topics = Vec::new();
         for protocol in &mut self.protocols {
-            to_cluster(Blob::Subscription, &mut protocol.metadata, cx);
+            topics = to_cluster(Blob::Subscription, &mut protocol.metadata, cx);
         }
-        cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code)
+        let verdict = cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code);
+        if verdict == Verdict::Forward {
+            cx.record_start(&self.group_id, &topics);
+            cx.note_member(&self.group_id, &topics, Some(self.session_timeout_ms));
+        }
+        verdict
     }
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
@@ -55,18 +63,25 @@ impl Rewrite for SyncGroupRequest {
 
 impl Rewrite for HeartbeatRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code)
+        let verdict = cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code);
+        if verdict == Verdict::Forward {
+            cx.note_heartbeat(&self.group_id, &self.member_id);
+        }
+        verdict
     }
 }
 
 impl Rewrite for LeaveGroupRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code)
+        let verdict = cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code);
+        cx.note_leave(&self.group_id);
+        verdict
     }
 }
 
 impl Rewrite for DescribeGroupsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
+        cx.memory.memberships.inspects_groups = true;
         let has_message = cx.version >= 6;
         local.groups = cx.admit_ids(
             Id::Group,
@@ -102,11 +117,17 @@ impl Rewrite for DescribeGroupsRequest {
 }
 
 /// Topics that the client may not see are left out: it hears of those from Metadata.
-fn to_cluster(kind: Blob, blob: &mut Bytes, cx: &Context) {
+/// Gives the others.
+fn to_cluster(kind: Blob, blob: &mut Bytes, cx: &Context) -> Vec<Arc<Topic>> {
+    let mut topics = Vec::new();
     rename(kind, blob, cx, |name| {
-        let topic = cx.directory().by_client_name(name).ok()??;
-        cx.may_see(&topic).then(|| topic.cluster.to_wire())
+        let topic = cx.directory().by_client_name(name).ok()?.filter(|topic| cx.may_see(topic))?;
+        topics.push(topic.clone());
+        Some(topic.cluster.to_wire())
     });
+    topics.sort_unstable_by(|a, b| a.client.cmp(&b.client));
+    topics.dedup();
+    topics
 }
 
 /// False if a topic had to be left out.

@@ -9,8 +9,9 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::ids::Id;
 use super::{Context, Rewrite, Verdict};
-use crate::policy::{Refusal, Right, TopicConfig};
-use crate::topics::Topic;
+use crate::policy::{Refusal, Right};
+use crate::session::Altered;
+use crate::topics::{Topic, TopicConfig};
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
@@ -88,6 +89,8 @@ macro_rules! alter {
                         cx.admit_resource(kind, name, Right::Admin, |cx, topic| {
                             let Some(before) = cx.settings(topic)? else { return Ok(()) };
                             let after = $apply(before, settings, cx);
+                            let named = settings.iter().map(|setting| &*setting.name);
+                            cx.note_alteration(topic, before, &after, named);
                             cx.limits().check_retention(&topic.client, Some(before), &after)
                         })
                     };
@@ -106,7 +109,7 @@ macro_rules! alter {
                     let shown = cx.reveal_resource(result.resource_type, &mut result.resource_name);
                     let Some(topic) = shown else { return false };
                     cx.scrub(result.error_code, &mut result.error_message, topic.as_deref());
-                    topic.inspect(|topic| cx.audit(topic, result.error_code));
+                    topic.inspect(|topic| cx.finish_alteration(topic, result.error_code));
                     true
                 });
                 response.responses.extend(local.responses.clone());
@@ -182,7 +185,7 @@ impl<'a> Context<'a> {
         kind: i8,
         name: &mut StrBytes,
         right: Right,
-        check: impl FnOnce(&mut Self, &Topic) -> Result<(), Refusal>,
+        check: impl FnOnce(&mut Self, &Arc<Topic>) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
         match (kind, right) {
             (TOPIC, _) => {
@@ -213,9 +216,36 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// A topic's present settings. Nothing while they are looked up, or if no limit needs them.
+    /// Remembers what is to change, for the topic's other copy.
+    fn note_alteration<'k>(
+        &mut self,
+        topic: &Arc<Topic>,
+        before: &'k TopicConfig,
+        after: &TopicConfig,
+        named: impl Iterator<Item = &'k str>,
+    ) {
+        if self.scope.world.is_pair() && !self.note.validate_only {
+            let dropped = before.keys().map(String::as_str).filter(|key| !after.contains_key(*key));
+            let changes = named.chain(dropped).map(|key| (key.into(), after.get(key).cloned()));
+            let (topic, before) = (topic.clone(), before.clone());
+            self.note.altered.push(Altered { topic, before, changes: changes.collect() });
+        }
+    }
+
+    fn finish_alteration(&mut self, topic: &Arc<Topic>, error_code: i16) {
+        self.audit(topic, error_code);
+        let altered =
+            self.note.altered.iter().find(|altered| altered.topic.cluster == topic.cluster);
+        if let Some(altered) = altered.filter(|_| error_code == 0).cloned() {
+            self.want(|lookup| lookup.altered.push(altered));
+        }
+    }
+
+    /// A topic's present settings. Nothing while they are looked up, or if nothing needs them.
     fn settings(&mut self, topic: &Topic) -> Result<Option<&'a TopicConfig>, Refusal> {
-        if self.limits().retention.is_none() && self.limits().max_message_size.is_none() {
+        let is_limited =
+            self.limits().retention.is_some() || self.limits().max_message_size.is_some();
+        if !is_limited && !self.scope.world.is_pair() {
             return Ok(None);
         }
         self.want(|lookup| lookup.configs.push(topic.cluster.clone()));

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::order::{Order, Turn};
+use super::members::Memberships;
 use super::subscriptions::Subscriptions;
+use crate::failover::GroupKey;
 use crate::kafka::{Api, Patch};
 use crate::policy::{Direction, Flow, Limits, Refusal};
+use crate::producer::{FirstBatchGuard, PartitionKey, SentBatch};
 use crate::session::hold::Hold;
 use crate::session::login::Login;
 use crate::session::scope::Scope;
 use crate::session::usage::Usage;
-use crate::session::{Event, Found, Lookup};
+use crate::session::{Altered, Event, Found, Lookup, World};
 use crate::topics::{Directory, Topic};
 
 /// One request may hold thousands of refused parts; the first few tell the story.
@@ -24,30 +26,32 @@ pub(in crate::session) struct Memory {
     pub login: Login,
     pub hold: Hold,
     pub(super) subscriptions: Subscriptions,
-    pub(super) order: Order,
+    pub(super) memberships: Memberships,
+    pub(super) guard: FirstBatchGuard,
     /// Whether the last JoinGroup was for another protocol than the consumer's, such as Connect's.
     pub(super) joined_other_protocol: bool,
 }
 
 impl Memory {
-    pub fn new(flow: Flow, passthrough: bool) -> Self {
+    pub fn new(flow: Flow, world: &World, cluster: usize) -> Self {
         Self {
             usage: Usage::new(flow),
-            login: Login::new(passthrough),
+            login: Login::new(world.clusters[cluster].passthrough),
             subscriptions: Subscriptions::default(),
             hold: Hold::default(),
-            order: Order::default(),
+            memberships: Memberships::default(),
+            guard: FirstBatchGuard::new(world.producers.clone()),
             joined_other_protocol: false,
         }
     }
 
     pub fn held(&self) -> usize {
-        self.usage.held() + self.subscriptions.held() + self.order.held()
+        self.usage.held() + self.subscriptions.held() + self.guard.held()
     }
 
     /// Whether the next request has to wait for the broker's answer to the last.
     pub fn awaits_broker(&self) -> bool {
-        self.login.awaits_broker() || self.order.awaits_broker()
+        self.login.awaits_broker() || self.guard.awaits_broker()
     }
 }
 
@@ -60,7 +64,18 @@ pub(super) struct Note {
     pub validate_only: bool,
     pub transactional: bool,
     pub consumer_protocol: bool,
-    pub turns: Vec<Turn>,
+    pub batches: Vec<SentBatch>,
+    /// The group of an OffsetFetch that names only one.
+    pub group: Option<GroupKey>,
+    /// The group's start, for each partition whose latest offset a pending reset asks for.
+    pub starts: Vec<(PartitionKey, i64)>,
+    pub altered: Vec<Altered>,
+}
+
+impl Note {
+    pub fn held(&self) -> usize {
+        size_of_val(&self.batches[..]) + size_of_val(&self.starts[..]) + self.altered.len() * 1024
+    }
 }
 
 pub(in crate::session) struct Context<'a> {
@@ -122,28 +137,27 @@ impl<'a> Context<'a> {
     /// Has the frame wait for a look-up, unless it has had one. The rewrite then runs again from
     /// the start, so until then it must change nothing that outlives it.
     pub(super) fn want(&mut self, add: impl FnOnce(&mut Lookup)) {
-        if self.found.is_none() {
-            add(self.lookup.get_or_insert_default());
-        }
+        add(self.lookup.get_or_insert_default());
     }
 
     /// Holds the frame back while the name may still lead elsewhere on another connection, so that
     /// a producer has the old log's answers before it writes to the new one.
     pub(super) fn await_handover(&mut self, topic: &Topic) {
-        if self.scope.has_moved_since(self.latest.world.handed_over, topic) {
+        if self.latest.is_unsettled(topic) {
             self.want(|lookup| lookup.handover = true);
         }
     }
 
+    /// A frame gets one look-up, but never passes a handover that has begun meanwhile.
     pub(super) fn is_waiting(&self) -> bool {
-        self.lookup.is_some()
+        self.lookup.as_ref().is_some_and(|lookup| lookup.handover || self.found.is_none())
     }
 
     pub(super) fn take_lookup(&mut self) -> Option<Box<Lookup>> {
-        let lookup = self.lookup.take()?;
+        let lookup = self.is_waiting().then(|| self.lookup.take())??;
         // These are made once for a topic, and the next run makes the others again.
         let mut made = self.events.split_off(self.first_event);
-        made.retain(|event| matches!(event, Event::Hint(_) | Event::Reading(_)));
+        made.retain(|event| matches!(event, Event::Hint(_)));
         self.events.append(&mut made);
         Some(lookup)
     }
@@ -165,10 +179,20 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// `holds` says that the use holds a re-point of the name.
+    /// If `holds` is true, the use delays re-pointing the name.
     pub(super) fn note_use(&mut self, topic: &Arc<Topic>, holds: bool) {
-        let read_at = holds.then_some(self.now);
-        self.memory.usage.note(topic, read_at, self.scope, self.events);
+        if !holds || self.memory.usage.holds(topic) || self.may_begin_to_hold(topic) {
+            self.memory.usage.note(topic, holds, self.scope, self.events);
+        }
+    }
+
+    /// If not, the frame waits: the name is about to be re-pointed.
+    pub(super) fn may_begin_to_hold(&mut self, topic: &Topic) -> bool {
+        let is_sealed = self.latest.world.unsettled.sealed.covers(topic.short());
+        if is_sealed {
+            self.want(|lookup| lookup.handover = true);
+        }
+        !is_sealed
     }
 
     pub(super) fn count(

@@ -13,9 +13,9 @@ use kafka_protocol::messages::*;
 
 use super::entry::entries;
 use super::{Context, Rewrite, Verdict};
-use crate::policy::{Refusal, Right, TopicConfig};
+use crate::policy::{Refusal, Right};
 use crate::session::{Event, Hint};
-use crate::topics::Topic;
+use crate::topics::{Topic, TopicConfig};
 
 entries! {
     CreatableTopic { name: name, }

@@ -51,7 +51,8 @@ impl Rewrite for FetchRequest {
             return Verdict::Answer;
         }
         let mut topics = Vec::new();
-        let note = |_: &mut Context, _: &mut FetchTopic, topic: &Arc<Topic>| {
+        let note = |cx: &mut Context, entry: &mut FetchTopic, topic: &Arc<Topic>| {
+            cx.note_fetches(topic, entry.partitions.iter().map(|asked| asked.partition));
             topics.push(topic.clone());
             Ok(())
         };

@@ -17,6 +17,7 @@ entries! {
 
 impl Rewrite for ListGroupsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
+        cx.memory.memberships.inspects_groups = true;
         match cx.scope.role {
             Role::Failover => cx.admit_whole(Id::Group, &mut "".into(), &mut local.error_code),
             _ => Verdict::Forward,
@@ -44,6 +45,11 @@ impl Rewrite for DeleteGroupsRequest {
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
+        for group in response.results.iter().filter(|group| group.error_code == 0) {
+            if cx.scope.world.is_pair() {
+                cx.want(|lookup| lookup.deleted_groups.push(group.group_id.to_string()));
+            }
+        }
         response.results.retain_mut(|group| cx.reveal_id(Id::Group, &mut group.group_id.0));
         response.results.extend(local.results.clone());
     }
@@ -53,6 +59,7 @@ macro_rules! describe {
     ($request:ident, $kind:ident, |$member:ident, $cx:ident| $more:block) => {
         impl Rewrite for $request {
             fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
+                cx.memory.memberships.inspects_groups = true;
                 local.groups = cx.admit_ids(
                     Id::Group,
                     &mut self.group_ids,

@@ -62,6 +62,10 @@ impl Heartbeat<'_> {
         if self.epoch <= 0 {
             cx.memory.subscriptions.remove(self.group, self.member);
         }
+        // Epoch -2 is a static member that will be back.
+        if self.epoch == -1 {
+            cx.note_leave(self.group);
+        }
         if self.epoch < 0 {
             return Ok(());
         }
@@ -79,7 +83,16 @@ impl Heartbeat<'_> {
         if member.regex.is_some() {
             cx.events.push(Event::Hint(Hint::Stale));
         }
-        let topics = member.renew(cx.scope, has_spoken);
+        let topics = member.topics(cx.scope);
+        if cx.api.key == ApiKey::ConsumerGroupHeartbeat {
+            cx.record_start(self.group, &topics);
+        }
+        cx.note_member(self.group, &topics, None);
+        if cx.is_waiting() {
+            return Ok(());
+        }
+        let topics =
+            cx.memory.subscriptions.member(self.group, self.member).0.renew(&topics, has_spoken);
         *self.names = topics.map(|topics| topics.iter().map(|t| TopicName(t.to_wire())).collect());
         Ok(())
     }

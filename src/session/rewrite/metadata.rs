@@ -49,9 +49,8 @@ impl Rewrite for MetadataRequest {
             let id = entry.topic_id;
             let Some(topic) = cx.reveal_one(entry) else { return false };
             cx.await_handover(&topic);
-            let partitions = entry.partitions.len() as i32;
-            if partitions > 0 {
-                learn(Sighting { name: topic.cluster.clone(), id, partitions }, cx);
+            if let Some(seen) = Sighting::of(topic.cluster.clone(), entry) {
+                learn(Sighting { id, ..seen }, cx);
             } else if entry.error_code == E::UnknownTopicOrPartition.code() {
                 entry.error_code = explain_absence(&topic, cx).code();
             }

@@ -14,14 +14,16 @@ mod groups;
 mod handshake;
 mod heartbeat;
 mod ids;
+mod members;
 mod metadata;
 mod nodes;
 mod offsets;
-mod order;
+
 mod partitions;
 mod produce;
 mod share;
 mod share_offsets;
+mod starts;
 mod subscriptions;
 mod text;
 mod transactions;
@@ -170,7 +172,7 @@ fn start<R: Rewrite>(
                 correlation_id,
                 at: cx.now,
                 scope: cx.scope.clone(),
-                held: held.unwrap_or(0) * DECODED_GROWTH + size_of_val(&cx.note.turns[..]),
+                held: held.unwrap_or(0) * DECODED_GROWTH + cx.note.held(),
                 note: cx.note,
                 local: local.map(|local| Box::new(local) as _),
                 finish: finish::<R>,

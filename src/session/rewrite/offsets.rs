@@ -7,11 +7,14 @@ use kafka_protocol::messages::offset_delete_response::*;
 use kafka_protocol::messages::offset_fetch_request::*;
 use kafka_protocol::messages::offset_fetch_response::*;
 use kafka_protocol::messages::*;
+use std::sync::Arc;
 
 use super::entry::{each, entries};
 use super::ids::Id;
 use super::{Context, Rewrite, Verdict};
+use crate::failover::GroupKey;
 use crate::policy::Right;
+use crate::topics::Topic;
 
 entries! {
     OffsetCommitRequestTopic { name: name, epochs: partitions[committed_leader_epoch], }
@@ -41,12 +44,20 @@ pub(super) use refused_partitions;
 impl Rewrite for OffsetCommitRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         let gate = cx.admit_id(Id::Group, &mut self.group_id.0);
-        local.topics = cx.admit(
+        let mut topics = Vec::new();
+        let note = |cx: &mut Context, _: &mut OffsetCommitRequestTopic, topic: &Arc<Topic>| {
+            cx.note_position(topic);
+            topics.push(topic.clone());
+            Ok(())
+        };
+        local.topics = cx.admit_if(
             &mut self.topics,
             Right::Read,
             &gate,
+            note,
             refused_partitions!(OffsetCommitResponseTopic, OffsetCommitResponsePartition),
         );
+        cx.record_start(&self.group_id, &topics);
         Verdict::for_rest(&self.topics)
     }
 
@@ -81,13 +92,33 @@ impl Rewrite for OffsetDeleteRequest {
 macro_rules! admit_offset_topics {
     ($cx:ident, $topics:expr, $gate:expr, $topic:ident, $partition:ident) => {
         $topics.as_mut().map_or_else(Vec::new, |topics| {
-            $cx.admit(topics, Right::Describe, $gate, |entry, why| {
+            let note = |cx: &mut Context, _: &mut _, topic: &Arc<Topic>| {
+                if cx.scope.check_topic(topic, Right::Read).is_ok() {
+                    cx.note_position(topic);
+                }
+                Ok(())
+            };
+            $cx.admit_if(topics, Right::Describe, $gate, note, |entry, why| {
                 let refused =
                     $partition::default().with_committed_offset(-1).with_error_code(why.code());
                 let partitions =
                     each(&entry.partition_indexes, |i| refused.clone().with_partition_index(*i));
                 $topic::default().with_name(entry.name.clone()).with_partitions(partitions)
             })
+        })
+    };
+}
+
+macro_rules! reveal_offset_topics {
+    ($cx:ident, $topics:expr, $group:expr) => {
+        $cx.reveal_with($topics, |cx, entry, topic| {
+            let all = entry.partitions.iter_mut();
+            let none = all.filter(|p| p.committed_offset < 0 && p.error_code == 0);
+            let none =
+                none.map(|p| (p.partition_index, &mut p.committed_offset, &mut p.error_code));
+            if let Some(group) = $group {
+                cx.start_uncommitted(group, topic, none.collect());
+            }
         })
     };
 }
@@ -103,6 +134,7 @@ impl Rewrite for OffsetFetchRequest {
                 OffsetFetchResponseTopic,
                 OffsetFetchResponsePartition
             );
+            cx.note.group = Some(GroupKey::of(&self.group_id));
             local.error_code = gate.as_ref().map_or_else(|why| why.code(), |()| 0);
             return gate.map_or(Verdict::Answer, |()| Verdict::Forward);
         }
@@ -129,16 +161,17 @@ impl Rewrite for OffsetFetchRequest {
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal(&mut response.topics);
+        let key = cx.note.group.filter(|_| response.error_code == 0);
+        reveal_offset_topics!(cx, &mut response.topics, key);
         response.topics.extend(local.topics.clone());
-
         let (refused, partial): (Vec<_>, Vec<_>) =
             local.groups.iter().partition(|g| g.error_code != 0);
         let mut partial: foldhash::HashMap<_, _> =
             partial.iter().map(|g| (&g.group_id, &g.topics)).collect();
         response.groups.retain_mut(|group| {
+            let key = (group.error_code == 0).then(|| GroupKey::of(&group.group_id));
             let is_own = cx.reveal_id(Id::Group, &mut group.group_id.0);
-            cx.reveal(&mut group.topics);
+            reveal_offset_topics!(cx, &mut group.topics, key);
             group.topics.extend(partial.remove(&group.group_id).into_iter().flatten().cloned());
             is_own
         });

@@ -11,11 +11,13 @@ use kafka_protocol::messages::list_partition_reassignments_response::OngoingTopi
 use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderTopic;
 use kafka_protocol::messages::offset_for_leader_epoch_response::*;
 use kafka_protocol::messages::*;
+use std::sync::Arc;
 
 use super::entry::{each, entries};
 use super::{Context, Rewrite, Verdict};
 use crate::policy::{Refusal, Right};
 use crate::session::Role;
+use crate::topics::Topic;
 
 entries! {
     ListOffsetsTopic { name: name, epochs: partitions[current_leader_epoch], }
@@ -54,13 +56,21 @@ impl Rewrite for ListOffsetsRequest {
             return Verdict::Answer;
         }
         self.replica_id = (-1).into();
-        local.topics =
-            cx.admit(&mut self.topics, Right::Read, &Ok(()), |e, why| answer(e, Some(why)));
+        let note = |cx: &mut Context, entry: &mut ListOffsetsTopic, topic: &Arc<Topic>| {
+            let latest = entry.partitions.iter().filter(|asked| asked.timestamp == -1);
+            cx.note_latest(topic, latest.map(|asked| asked.partition_index));
+            cx.note_position(topic);
+            Ok(())
+        };
+        local.topics = cx
+            .admit_if(&mut self.topics, Right::Read, &Ok(()), note, |e, why| answer(e, Some(why)));
         Verdict::for_rest(&self.topics)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal(&mut response.topics);
+        cx.reveal_with(&mut response.topics, |cx, entry, topic| {
+            entry.partitions.iter_mut().for_each(|answer| cx.answer_latest(&topic, answer));
+        });
         response.topics.extend(local.topics.clone());
     }
 }

@@ -5,12 +5,12 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::entry::{each, entries};
 use super::ids::Id;
 use super::nodes::readdress_hints;
-use super::order::{Place, Turn};
+use crate::producer::{Admission, Answer, BatchSequence, MappedId, Outcome, PartitionKey};
+
 use super::{Context, Rewrite, Verdict};
 use crate::kafka::batch::{Batch, batches};
 use crate::policy::{Direction, Refusal, Right};
@@ -33,20 +33,22 @@ impl Rewrite for ProduceRequest {
         let (is_answered, mut sent_back) = (self.acks != 0, Vec::new());
         self.topic_data.retain_mut(|entry| {
             let refused = match gate.clone().and_then(|()| cx.resolve(entry, Right::Write)) {
-                Err(why) => each(&std::mem::take(&mut entry.partition_data), |p| refusal(p, &why)),
+                Err(why) => {
+                    each(&std::mem::take(&mut entry.partition_data), |p| refusal(p.index, &why))
+                }
                 Ok(topic) => {
                     cx.await_handover(&topic);
                     let (mut refused, mut counts) = (Vec::new(), [0; 2]);
                     entry.partition_data.retain(|partition| {
                         let passed = check(partition, cx).and_then(|records| {
-                            if is_answered {
-                                take_turn(records, &topic, partition.index, &mut sent_back, cx)?;
-                            }
-                            pass(records, &topic, &mut counts, cx);
+                            let guarded = is_answered.then(|| {
+                                guard(records, &topic, partition.index, &mut sent_back, cx)
+                            });
+                            pass(records, &topic, guarded.transpose()?.flatten(), &mut counts, cx);
                             Ok(())
                         });
                         let passed = passed.map_err(|why| cx.refuse(&topic.client, why));
-                        passed.map_err(|why| refused.push(refusal(partition, &why))).is_ok()
+                        passed.map_err(|why| refused.push(refusal(partition.index, &why))).is_ok()
                     });
                     answer(entry, std::mem::take(&mut refused), local);
                     cx.rename(entry, &topic);
@@ -59,14 +61,17 @@ impl Rewrite for ProduceRequest {
             !entry.partition_data.is_empty()
         });
         if !cx.is_waiting() {
-            let (order, progress) = (&mut cx.memory.order, &cx.latest.world.progress);
-            sent_back.into_iter().for_each(|turn| order.refused(turn, progress));
-            order.sent(cx.note.correlation_id, &cx.note.turns, progress);
+            sent_back.into_iter().for_each(|batch| cx.memory.guard.sent_back(batch));
+            cx.memory.guard.sent(cx.note.correlation_id, &cx.note.batches);
         }
         if cx.memory.hold.is_returning() && !is_answered {
             cx.not_before = cx.paused_until(Direction::Produce);
         }
         cx.charge(Direction::Produce);
+        // A client that obeys this sends a returned batch again only when its pause is over.
+        if self.topic_data.is_empty() {
+            cx.throttle(Direction::Produce, &mut local.throttle_time_ms);
+        }
         match (self.acks, local.responses.is_empty(), self.topic_data.is_empty()) {
             (0, true, _) => Verdict::ForwardSilently,
             (0, false, false) => Verdict::ForwardAndClose,
@@ -76,7 +81,7 @@ impl Rewrite for ProduceRequest {
     }
 
     fn response(response: &mut ProduceResponse, local: &ProduceResponse, cx: &mut Context) {
-        let mut errors = HashMap::default();
+        let mut answered = Vec::new();
         cx.reveal_with(&mut response.responses, |cx, entry, topic| {
             for partition in &mut entry.partition_responses {
                 let code = partition.error_code;
@@ -88,7 +93,10 @@ impl Rewrite for ProduceRequest {
                     partition.current_leader = Default::default();
                 }
                 if let Some(error) = ResponseError::try_from_code(code) {
-                    errors.insert(Place::of(&topic, partition.index), error);
+                    answered.push((
+                        PartitionKey::new(&topic.client, partition.index),
+                        (error, judge(partition, error, &topic, cx)),
+                    ));
                 }
             }
         });
@@ -97,8 +105,16 @@ impl Rewrite for ProduceRequest {
         }
         readdress_hints!(cx, response.node_endpoints);
         if !cx.is_waiting() {
-            let (note, progress) = (&cx.note, &cx.latest.world.progress);
-            cx.memory.order.answered(note.correlation_id, &note.turns, &errors, progress);
+            let errors = HashMap::from_iter(answered);
+            for sent in &cx.note.batches {
+                let (error, answer) = errors.get(&sent.batch.partition).copied().unzip();
+                cx.memory.guard.answered(
+                    cx.note.correlation_id,
+                    sent,
+                    error,
+                    answer.unwrap_or(Answer::NotAsked),
+                );
+            }
         }
 
         if !local.responses.is_empty() {
@@ -129,67 +145,98 @@ fn check<'a>(partition: &'a PartitionProduceData, cx: &Context) -> Result<&'a [u
     Ok(records)
 }
 
-/// Fails if the client is to send the records again. A broker takes one batch for a partition.
-fn take_turn(
+/// Fails if the client is to send the records again, and else gives their producer id if it is
+/// mapped. A broker takes one batch for a partition.
+fn guard(
     records: &[u8],
     topic: &Topic,
     partition: i32,
-    sent_back: &mut Vec<Turn>,
+    sent_back: &mut Vec<BatchSequence>,
     cx: &mut Context,
-) -> Result<(), Refusal> {
+) -> Result<Option<i64>, Refusal> {
     let first = batches(records).flatten().next();
-    let numbering = first.and_then(Batch::numbering);
+    let (numbering, id) =
+        (first.and_then(Batch::numbering), first.and_then(|b| mapped_id(b, topic, cx)));
     if numbering.is_some() {
         cx.memory.hold.note_idempotence();
     }
-    let is_replaced = first.and_then(|batch| id_to_replace(batch, topic, cx)).is_some();
     // Under any id, a batch must not pass one that a quota has sent back.
-    let is_watched = is_replaced || cx.memory.hold.is_returning() || !cx.memory.order.is_empty();
-    let turn = numbering.filter(|_| is_watched);
-    let turn = turn.map(|numbering| Turn::new(Place::of(topic, partition), numbering));
-    let world = &cx.latest.world;
-    let has_moved = is_replaced && cx.scope.has_moved_since(world.settled, topic);
-    let refusal = if cx.memory.hold.is_returning() {
-        Refusal::Backlog
-    } else if turn.is_some_and(|turn| !cx.memory.order.admits(turn, has_moved, &world.progress)) {
-        Refusal::OutOfTurn
-    } else {
-        cx.note.turns.extend(turn);
-        return Ok(());
-    };
-    sent_back.extend(turn);
-    Err(refusal)
+    let is_returning = cx.memory.hold.is_returning();
+    let numbering =
+        numbering.filter(|_| id.is_some() || is_returning || !cx.memory.guard.is_empty());
+    let batch =
+        numbering.map(|n| BatchSequence::new(PartitionKey::new(&topic.client, partition), n, id));
+    if is_returning {
+        sent_back.extend(batch);
+        return Err(Refusal::Backlog);
+    }
+    let Some(batch) = batch else { return Ok(None) };
+    match cx.memory.guard.admit(batch, producers(topic, partition, cx)) {
+        Admission::Pass(sent) => {
+            cx.note.batches.push(sent);
+            return Ok(sent.producer_id);
+        }
+        Admission::SendBack => sent_back.push(batch),
+        Admission::AskLeader => {
+            cx.want(|lookup| lookup.producers.push((topic.cluster.clone(), partition)))
+        }
+    }
+    Err(Refusal::OutOfTurn)
+}
+
+/// Turns the broker's error into one that the client retries, if a retry can be stored.
+fn judge<'a>(
+    answer: &mut PartitionProduceResponse,
+    error: ResponseError,
+    topic: &Topic,
+    cx: &mut Context<'a>,
+) -> Answer<'a> {
+    let (index, producers) = (answer.index, producers(topic, answer.index, cx));
+    let key = PartitionKey::new(&topic.client, index);
+    let sent = cx.note.batches.iter().find(|sent| sent.batch.partition == key);
+    match sent.map_or(Outcome::Deliver, |sent| cx.memory.guard.judge(sent, Some(error), producers))
+    {
+        Outcome::Deliver => {}
+        Outcome::AskLeader => {
+            cx.want(|lookup| lookup.producers.push((topic.cluster.clone(), index)))
+        }
+        Outcome::SendBack => {
+            *answer = refusal(index, &cx.refuse(&topic.client, Refusal::OutOfTurn))
+        }
+        Outcome::NoIdAccepted => {
+            *answer = refusal(index, &cx.refuse(&topic.client, Refusal::FirstSequence))
+        }
+    }
+    producers
+}
+
+fn producers<'a>(topic: &Topic, partition: i32, cx: &Context<'a>) -> Answer<'a> {
+    let Some(found) = cx.found else { return Answer::NotAsked };
+    let known = found.producers.get(&(topic.cluster.clone(), partition));
+    known.map_or(Answer::Unavailable, |all| Answer::Producers(all))
 }
 
 /// Adds the batches to `counts`, and patches their producer ids if need be.
-fn pass(records: &[u8], topic: &Topic, counts: &mut [u64; 2], cx: &mut Context) {
+fn pass(records: &[u8], topic: &Topic, id: Option<i64>, counts: &mut [u64; 2], cx: &mut Context) {
     counts[0] += records.len() as u64;
     for batch in batches(records).flatten() {
         counts[1] += batch.record_count();
-        if let Some(id) = id_to_replace(batch, topic, cx) {
-            cx.patches.push(batch.with_producer_id(stand_in(id, topic, cx.scope.activation())));
-        }
+        let id = id.or_else(|| Some(mapped_id(batch, topic, cx)?.alternative(0)));
+        cx.patches.extend(id.map(|id| batch.with_producer_id(id)));
     }
 }
 
 /// A transaction's id is its coordinator's, and stays.
-fn id_to_replace(batch: Batch, topic: &Topic, cx: &Context) -> Option<i64> {
-    batch.producer_id().filter(|_| cx.scope.is_movable(topic) && !batch.is_transactional())
-}
-
-/// The producer id that the broker sees. It is new after each switch and each re-point: a broker
-/// accepts any first sequence from a new producer, but a gap from a known one kills librdkafka.
-fn stand_in(id: i64, topic: &Topic, activation: Option<u64>) -> i64 {
+fn mapped_id(batch: Batch, topic: &Topic, cx: &Context) -> Option<MappedId> {
+    let id =
+        batch.producer_id().filter(|_| cx.scope.is_movable(topic) && !batch.is_transactional())?;
     let revision = topic.mask.map_or(0, |mask| mask.revision);
-    let numbers = [id as u64, revision, activation.unwrap_or(u64::MAX)].map(u64::to_le_bytes);
-    let seed = xxh3_64_with_seed(numbers.as_flattened(), 0);
-    // Bit 62 keeps it clear of the ids that clusters issue, which count up from 0.
-    (xxh3_64_with_seed(topic.client.as_bytes(), seed) >> 2 | 1 << 62) as i64
+    Some(MappedId::new(id, &topic.client, revision, cx.scope.activation()))
 }
 
-fn refusal(partition: &PartitionProduceData, why: &Refusal) -> PartitionProduceResponse {
+fn refusal(partition: i32, why: &Refusal) -> PartitionProduceResponse {
     PartitionProduceResponse::default()
-        .with_index(partition.index)
+        .with_index(partition)
         .with_error_code(why.code())
         .with_error_message(why.message())
         .with_base_offset(-1)

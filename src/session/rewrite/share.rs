@@ -66,7 +66,7 @@ impl Rewrite for ShareFetchRequest {
         // Or the session would go on acquiring records that the member may no longer read.
         cx.rename_ids(&mut self.forgotten_topics_data);
         cx.start_read(&topics, &mut self.min_bytes, &mut self.max_bytes);
-        cx.memory.usage.note_session_reads(cx.now, cx.events);
+
         Verdict::Forward
     }
 

@@ -6,12 +6,13 @@
 
 use std::collections::VecDeque;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::policy::Right;
 use crate::session::scope::Scope;
-use crate::topics::{ClientTopic, ClusterTopic};
+use crate::topics::{ClientTopic, ClusterTopic, Topic};
 
 /// Clients give each member a connection of its own.
 const MAX_MEMBERS: usize = 16;
@@ -68,17 +69,22 @@ impl Subscriptions {
 }
 
 impl Member {
-    /// The topics to subscribe to, if they have changed or `again` is set.
-    pub fn renew(&mut self, scope: &Scope, again: bool) -> Option<&[ClusterTopic]> {
+    pub fn topics(&self, scope: &Scope) -> Vec<Arc<Topic>> {
         let directory = &scope.view().directory;
         let named = self.names.iter().filter_map(|name| directory.by_client_name(name).ok()?);
         let matching = self.regex.iter().flat_map(|regex| {
             directory.visible().filter(|topic| regex.is_match(topic.client.as_bytes())).cloned()
         });
         let readable = named.chain(matching).filter(|t| scope.check_topic(t, Right::Read).is_ok());
-        let mut wanted: Vec<_> = readable.map(|topic| topic.cluster.clone()).collect();
-        wanted.sort_unstable();
-        wanted.dedup();
+        let mut topics: Vec<_> = readable.collect();
+        topics.sort_unstable_by(|a, b| a.cluster.cmp(&b.cluster));
+        topics.dedup();
+        topics
+    }
+
+    /// The topics to subscribe to, if they have changed or `again` is set.
+    pub fn renew(&mut self, topics: &[Arc<Topic>], again: bool) -> Option<&[ClusterTopic]> {
+        let wanted = topics.iter().map(|topic| topic.cluster.clone()).collect();
         let changed = std::mem::replace(&mut self.sent, wanted) != self.sent;
         let in_doubt = std::mem::take(&mut self.in_doubt);
         (self.is_known && (changed || again || in_doubt)).then_some(&self.sent)

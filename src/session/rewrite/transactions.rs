@@ -41,7 +41,7 @@ impl Rewrite for InitProducerIdRequest {
         // duplicates, acknowledged and dropped.
         if cx.scope.role == Role::Failover && response.error_code == 0 {
             let (high, low) = Uuid::new_v4().as_u64_pair();
-            response.producer_id = (((high ^ low) >> 2 | 1 << 62) as i64).into();
+            response.producer_id = crate::producer::issued_id(high ^ low).into();
         }
     }
 }

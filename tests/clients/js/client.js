@@ -17,13 +17,14 @@ async function produce() {
   await producer.disconnect();
 }
 
-// Many producers at once, each of which awaits one send after the other.
+// Many producers at once, each of which sends all of its records at once.
 async function crowd() {
   const messages = [{ value: Buffer.alloc(Number(size)) }];
   const run = async () => {
     const producer = kafka.producer();
     await producer.connect();
-    for (let n = 0; n < Number(count); n++) await producer.send({ topic, messages });
+    const send = () => producer.send({ topic, messages });
+    await Promise.all(Array.from({ length: Number(count) }, send));
     await producer.disconnect();
   };
   await Promise.all(Array.from({ length: Number(name) }, run));

@@ -1,22 +1,12 @@
 //! Which topics exist on both clusters.
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::DeleteTopicsRequest;
 use kafka_protocol::messages::create_topics_request::CreatableTopicConfig;
-use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
-use kafka_protocol::messages::{DeleteTopicsRequest, DescribeConfigsRequest};
 
 use super::{ORDERS, grow, on_shared_pair, partitions};
 use crate::harness::requests::{name, text};
 use crate::harness::*;
-
-fn setting(kafka: &Kafka, topic: &str, key: &str) -> String {
-    let resource = DescribeConfigsResource::default()
-        .with_resource_type(2)
-        .with_resource_name(text(topic))
-        .with_configuration_keys(Some(vec![text(key)]));
-    let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
-    kafka.wire().call(4, &request).results[0].configs[0].value.as_ref().unwrap().to_string()
-}
 
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
@@ -39,8 +29,8 @@ fn a_topic_gets_its_copy_when_it_is_created_aliased_or_first_used_and_not_otherw
     eventually("the copies exist", || {
         copies.each_ref().map(|t| partitions(second, t)) == [3, 2, 4]
     });
-    assert_eq!(setting(second, &copies[0], "cleanup.policy"), "compact");
-    assert_eq!(setting(second, &copies[1], "retention.ms"), (36 * 3_600_000).to_string());
+    assert_eq!(second.setting(&copies[0], "cleanup.policy"), "compact");
+    assert_eq!(second.setting(&copies[1], "retention.ms"), (7 * 24 * 3_600_000).to_string());
     assert_eq!(partitions(second, &bridge.copy_of("unused")), 0);
 
     grow(&mut bridge.wire(Producer), ORDERS, 5);

@@ -1,15 +1,19 @@
 //! Two clusters behind one producer range, and replicas that agree about them.
 
 mod copies;
+mod copy_settings;
 mod decisions;
 mod drill;
+mod group_starts;
 mod handover;
+mod lost_state;
 mod order;
 mod producer_ids;
 mod producers;
 mod ranges;
 mod replicas;
 mod repointing;
+mod state_topic;
 
 use crate::harness::{Bridge, Kafka, Run, eventually, unique};
 

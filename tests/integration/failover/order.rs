@@ -112,7 +112,73 @@ fn nothing_passes_a_refused_first_batch_on_another_connection() {
     assert_eq!(sent(&[batch(id, 5)]), [gap], "from here on the broker keeps the order");
 }
 
-/// A bridge with an empty disk has seen no acknowledgement, so it sends first batches back.
+/// The first batch may have gone to another replica, or have been lost on its way.
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_later_batch_of_a_producer_that_the_bridge_has_never_seen_is_sent_back() {
+    let mut bridge = start();
+    let id = new_id(&mut bridge.wire(Producer));
+    assert_eq!(pipeline(&bridge, Producer, &[batch(id, 1)]), [AGAIN]);
+    assert_eq!(pipeline(&bridge, Producer, &[batch(id, 0), batch(id, 1)]), [0, 0]);
+
+    // The producer is idle through a switch and a restart, and its batch 2 is lost on the way.
+    bridge.fail_over("dcb");
+    bridge.restart();
+    assert_eq!(pipeline(&bridge, Producer, &[batch(id, 3)]), [AGAIN]);
+    assert_eq!(
+        pipeline(&bridge, Producer, &[2, 3, 2, 3].map(|n| batch(id, n))),
+        [AGAIN, AGAIN, 0, 0]
+    );
+    assert_eq!([Consumer1, Consumer2].map(|range| log(&bridge, range)), [["0", "1"], ["2", "3"]]);
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_batch_whose_acknowledgement_was_lost_at_a_switch_is_stored_behind_the_next() {
+    let bridge = start();
+    let id = new_id(&mut bridge.wire(Producer));
+    assert_eq!(pipeline(&bridge, Producer, &[batch(id, 0), batch(id, 1)]), [0, 0]);
+    bridge.fail_over("dcb");
+    assert_eq!(pipeline(&bridge, Producer, &[2, 1, 1, 3].map(|n| batch(id, n))), [0, AGAIN, 0, 0]);
+    assert_eq!(log(&bridge, Consumer2), ["2", "1", "3"]);
+}
+
+/// Kafka 4.5 is not released, so a scripted broker has its rule. The test above shows that real
+/// Kafka stores a batch with no producer id.
+#[test]
+fn an_empty_partition_that_takes_only_sequence_zero_gets_one_batch_with_no_producer_id() {
+    use kafka_protocol::messages::describe_producers_response::*;
+    use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
+
+    let (broker, is_empty) = (FakeBroker::start(&["t"]), std::sync::Mutex::new(true));
+    let header =
+        |request: &ProduceRequest| request.topic_data[0].partition_data[0].records.clone().unwrap();
+    broker.on(move |request: ProduceRequest, _| {
+        let (batch, mut is_empty) = (header(&request), is_empty.lock().unwrap());
+        *is_empty &= batch[43..51] != [0xff; 8] && batch[53..57] != [0; 4];
+        let Reply::With(mut response) = FakeBroker::acknowledge(request) else { panic!() };
+        response.responses[0].partition_responses[0].error_code = if *is_empty { 45 } else { 0 };
+        Reply::With(response)
+    });
+    let bridge = Bridge::on(broker.bootstrap()).aliases(&[("orders", "t")]).start();
+    let answers = pipeline(&bridge, Producer, &vec![batch(1, 5); 17]);
+    assert_eq!(answers[16], ResponseError::OutOfOrderSequenceNumber.code(), "{answers:?}");
+    bridge.wait_for_log(&["write one record to each empty partition"]);
+
+    broker.on(|_: DescribeProducersRequest, _| {
+        let topic = TopicResponse::default().with_name(requests::name("t"));
+        let topics = vec![topic.with_partitions(vec![PartitionResponse::default()])];
+        Reply::With(DescribeProducersResponse::default().with_topics(topics))
+    });
+    assert_eq!(
+        pipeline(&bridge, Producer, &[5, 5, 5, 6].map(|n| batch(2, n))),
+        [AGAIN, AGAIN, 0, 0]
+    );
+    let sent = broker.received::<ProduceRequest>();
+    assert_eq!(sent.iter().filter(|(_, request)| header(request)[43..51] == [0xff; 8]).count(), 1);
+}
+
+/// A bridge with an empty disk has seen no acknowledgement, so it asks the partition's leader.
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn real_producers_keep_their_order_through_a_bridge_that_does_not_know_them() {
@@ -125,7 +191,7 @@ fn real_producers_keep_their_order_through_a_bridge_that_does_not_know_them() {
         std::fs::remove_dir_all(bridge.path("state")).unwrap();
         bridge.restart();
     });
-    assert!(bridge.metric("refusals_total", &[("reason", "out_of_turn")]) >= 3.0);
+
     for code in ["dca", "dcb", "dca"] {
         producers.across(|| drop(bridge.fail_over(code)));
     }

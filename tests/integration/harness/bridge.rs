@@ -109,6 +109,14 @@ impl Bridge {
         Self { ports: other.ports.clone(), ..self }.with_ranges()
     }
 
+    /// Takes the whole config of `other` but for its ports, as a second replica.
+    pub fn like(mut self, other: &Self) -> Self {
+        let own = ["listen", "admin"].map(|key| (key.to_owned(), self.config[key].clone()));
+        self.config = other.config.clone();
+        self.config.extend(own);
+        self.config("")
+    }
+
     fn with_ranges(self) -> Self {
         let [producer, consumer1, consumer2] =
             [Range::Producer, Range::Consumer1, Range::Consumer2]
@@ -311,6 +319,23 @@ impl Bridge {
         let mut headers = vec![("Content-Type", "application/json")];
         headers.extend(bearer.as_deref().map(|bearer| ("Authorization", bearer)));
         http(method, &self.url(path), &headers, json).unwrap()
+    }
+
+    /// The details of the status's warnings of one kind.
+    pub fn warnings(&self, kind: &str) -> Vec<String> {
+        let status = self.get("/api/v1/status").json();
+        let mut all = status["warnings"].as_array().into_iter().flatten();
+        let own = all.find(|warning| warning["kind"] == kind);
+        own.map_or(Vec::new(), |own| serde_json::from_value(own["details"].clone()).unwrap())
+    }
+
+    /// Waits for a warning that holds `text`, in the status and in the metric.
+    #[track_caller]
+    pub fn wait_for_warning(&self, kind: &str, text: &str) {
+        eventually(&format!("the status warns of {text:?}"), || {
+            self.warnings(kind).iter().any(|detail| detail.contains(text))
+        });
+        assert!(self.metric("warnings", &[("kind", kind)]) > 0.0);
     }
 
     pub fn metrics(&self) -> Metrics {

@@ -6,12 +6,15 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use kafka_protocol::messages::DescribeConfigsRequest;
 use kafka_protocol::messages::MetadataRequest;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use tempfile::TempDir;
 
 use super::ports::Ports;
 use super::process::{Process, Run, scratch_dir};
 use super::programs::Release;
+use super::requests;
 use super::wait::eventually;
 use super::wire::Wire;
 
@@ -167,6 +170,26 @@ impl Kafka {
     pub fn create_topic(&self, name: &str, partitions: i32) {
         self.wire().create_topic(name, partitions);
         self.running.keys().for_each(|id| Wire::connect(&self.address(*id)).wait_for_topic(name));
+    }
+
+    /// With settings such as `retention.ms=1000`. Returns once the leaders are known.
+    pub fn create_topic_with(&self, name: &str, partitions: i32, replicas: i16, settings: &[&str]) {
+        let mut request = requests::create_topic_with(name, partitions, settings);
+        request.topics[0].replication_factor = replicas;
+        let created = self.wire().call(7, &request).topics.remove(0);
+        assert_eq!(created.error_code, 0, "{:?}", created.error_message);
+        self.running.keys().for_each(|id| Wire::connect(&self.address(*id)).wait_for_topic(name));
+    }
+
+    /// A topic's effective setting. Empty if there is no such topic.
+    pub fn setting(&self, topic: &str, key: &str) -> String {
+        let resource = DescribeConfigsResource::default()
+            .with_resource_type(2)
+            .with_resource_name(requests::text(topic))
+            .with_configuration_keys(Some(vec![requests::text(key)]));
+        let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
+        let config = self.wire().call(4, &request).results.remove(0).configs.pop();
+        config.and_then(|config| config.value).unwrap_or_default().to_string()
     }
 
     pub fn topics(&self) -> BTreeSet<String> {

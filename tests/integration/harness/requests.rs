@@ -1,8 +1,13 @@
 //! The requests that many tests send, ready to adjust with the codec's `with_…` methods.
 
 use bytes::Bytes;
+use kafka_protocol::messages::IncrementalAlterConfigsRequest;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::create_topics_request::CreatableTopicConfig;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
@@ -37,6 +42,30 @@ pub fn create_topic(topic: &str, partitions: i32) -> CreateTopicsRequest {
         .with_num_partitions(partitions)
         .with_replication_factor(-1);
     CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(60_000)
+}
+
+/// With settings such as `retention.ms=1000`.
+pub fn create_topic_with(topic: &str, partitions: i32, settings: &[&str]) -> CreateTopicsRequest {
+    let mut request = create_topic(topic, partitions);
+    request.topics[0].configs.extend(settings.iter().map(|setting| {
+        let (key, value) = setting.split_once('=').unwrap();
+        CreatableTopicConfig::default().with_name(text(key)).with_value(Some(text(value)))
+    }));
+    request
+}
+
+/// `key=value` sets a topic's setting, and `key` alone deletes it.
+pub fn alter_topic(topic: &str, setting: &str) -> IncrementalAlterConfigsRequest {
+    let change = match setting.split_once('=') {
+        Some((key, value)) => {
+            AlterableConfig::default().with_name(text(key)).with_value(Some(text(value)))
+        }
+        None => AlterableConfig::default().with_name(text(setting)).with_config_operation(1),
+    };
+    let resource =
+        AlterConfigsResource::default().with_resource_type(2).with_resource_name(text(topic));
+    IncrementalAlterConfigsRequest::default()
+        .with_resources(vec![resource.with_configs(vec![change])])
 }
 
 /// With acks=all.

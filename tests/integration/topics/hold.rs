@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::producer::Producer as _;
 
 use super::*;
-use crate::harness::{Consumer1, FakeBroker, Kafka, PATIENCE, Producer, numbered, rd};
+use crate::harness::{Consumer1, FakeBroker, Kafka, PATIENCE, Producer, numbered, rd, unique};
 
 const ALIAS: &str = "snc.acme.orders";
 
@@ -41,7 +42,7 @@ fn a_re_point_is_held_over_a_restart_until_the_consumer_has_stopped_for_thirty_s
     assert_eq!(rd::take(&consumer, 1), ["during"]);
     drop(consumer);
     await_aliases(&bridge, &[&format!("orders {new} connected"), held[1]]);
-    // A connection reports its reads once a second.
+
     assert!(still_reading.elapsed() > Duration::from_secs(29));
 
     let consumer = rd::consumer(&bridge.bootstrap(Consumer1), "readers", &[ALIAS], &[]);
@@ -98,6 +99,59 @@ fn a_removal_is_held_if_the_name_would_fall_back_to_a_topic_that_no_sync_has_see
     bridge.set_aliases(&[]);
     await_aliases(&bridge, &[&format!("orders {old} pending")]);
     assert_eq!(bridge.get("/api/v1/status").json()["pending"][0]["to"], bridge.real("orders"));
+}
+
+/// One test, since each of these has to stay silent for longer than a closed connection holds.
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn consumers_that_fetch_nothing_hold_a_re_point_also_through_a_restart() {
+    const NAMES: [&str; 3] = ["classic", "consumer", "manual"];
+    let (kafka, mut bridge) = (Kafka::shared(), Bridge::on(Kafka::shared().bootstrap()).isolated());
+    let [old, new] = ["old", "new"].map(|age| NAMES.map(|name| unique(&format!("{age}-{name}"))));
+    let point_at = |bridge: &Bridge, topics: &[String; 3]| {
+        bridge.set_aliases(&[0, 1, 2].map(|n| (NAMES[n], &*topics[n])))
+    };
+    old.iter().chain(&new).for_each(|topic| kafka.create_topic(topic, 1));
+    old.iter().for_each(|topic| rd::produce(&kafka.bootstrap(), topic, &["before"]));
+    point_at(&bridge, &old);
+    bridge.restart();
+    let paused = |protocol: &str| -> BaseConsumer {
+        let settings = [
+            ("group.protocol", protocol),
+            ("client.id", protocol),
+            ("enable.auto.commit", "false"),
+        ];
+        let consumer = rd::consumer(
+            &bridge.bootstrap(Consumer1),
+            protocol,
+            &[&format!("snc.acme.{protocol}")],
+            &settings,
+        );
+        assert_eq!(rd::take(&consumer, 1), ["before"]);
+        consumer.pause(&consumer.assignment().unwrap()).unwrap();
+        consumer
+    };
+    let members = [paused("classic"), paused("consumer")];
+    // From here on the members send only heartbeats, which name no topic.
+    bridge.restart();
+    let mut manual = bridge.wire(Consumer1);
+    assert_eq!(manual.fetch("snc.acme.manual", 0, 0).unwrap(), ["before"]);
+
+    point_at(&bridge, &new);
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_secs(33) {
+        members.iter().for_each(|member| _ = member.poll(Duration::from_millis(100)));
+    }
+    let pending = bridge.get("/api/v1/status").json()["pending"].clone();
+    assert_eq!(
+        [0, 1, 2].map(|n| pending[n]["held_by"].to_string()),
+        [r#"["classic"]"#, r#"["consumer"]"#, r#"["wire"]"#]
+    );
+    for (member, name) in members.iter().zip(NAMES) {
+        rd::produce(&bridge.bootstrap(Producer), &format!("snc.acme.{name}"), &["during"]);
+        member.resume(&member.assignment().unwrap()).unwrap();
+        assert_eq!(rd::take(member, 1), ["during"]);
+    }
 }
 
 #[test]

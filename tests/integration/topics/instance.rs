@@ -88,15 +88,41 @@ fn a_failed_partial_or_foreign_reply_keeps_the_last_good_aliases() {
     instance.table().hidden = Some(2);
     instance.table().fault = None;
     await_failure(&bridge, "instance", "ACLs hide rows");
-    instance.table().rows[2] = ["c", "t1"];
-    instance.table().hidden = None;
-    await_failure(&bridge, "instance", "t1 has two aliases");
+
     assert_eq!(aliases(&bridge), GOOD);
 
     instance.table().rows.pop();
+    instance.table().hidden = None;
     await_aliases(&bridge, &GOOD[..2]);
     await_recovery(&bridge, "instance");
     assert!(!bridge.log().contains("s3cret") && !bridge.log().contains("YnJpZGdl"));
+}
+
+#[test]
+fn a_query_that_the_instance_would_ignore_is_an_error() {
+    let (mut bridge, instance, _broker) = start();
+    for (query, cause) in
+        [("actve=true", "names the field actve"), ("a=1^active", r#"holds "active""#)]
+    {
+        bridge.reload(&format!("catalog.instance.query = '{query}'"));
+        await_failure(&bridge, "instance", cause);
+    }
+    instance.table().rows.push(["d", "t4"]);
+    assert_eq!(aliases(&bridge), GOOD);
+}
+
+#[test]
+fn a_duplicate_is_set_aside_with_its_last_good_topic_and_the_rest_sync() {
+    let (bridge, instance, _broker) = start();
+    instance.table().rows.extend([["a", "t4"], ["d", "t5"], ["e", "t6"], ["f", "t6"]]);
+    await_aliases(&bridge, &[&GOOD[..], &["d t5 disconnected"]].concat());
+    bridge.wait_for_warning("alias_set_aside", "snc.acme.a: it leads to both t1 and t4");
+    bridge.wait_for_warning("alias_set_aside", "snc.acme.f: t6 has two aliases, e and f");
+    await_recovery(&bridge, "instance");
+
+    instance.table().rows = vec![["a", "t4"]];
+    await_aliases(&bridge, &["a t4 disconnected"]);
+    assert_eq!(bridge.metric("warnings", &[]), 0.0);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod aliases;
 mod catalog;
 mod hold;
 mod instance;
+mod large_files;
 mod table_api;
 
 use serde_json::Value;

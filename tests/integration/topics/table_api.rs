@@ -106,7 +106,13 @@ impl Table {
         }
         let row = |(index, [alias, topic]): (usize, &[&str; 2])| {
             let id = format!("{index:032x}");
-            let all = [("sys_id", &*id), (self.columns[0], alias), (self.columns[1], topic)];
+            let all = [
+                ("sys_id", &*id),
+                ("active", "true"),
+                ("a", "b&c"),
+                (self.columns[0], alias),
+                (self.columns[1], topic),
+            ];
             // Unknown fields are ignored.
             let asked = |name: &str| query["sysparm_fields"].split(',').any(|field| field == name);
             let shown = all.into_iter().filter(|(name, _)| asked(name));

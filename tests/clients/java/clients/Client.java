@@ -70,7 +70,8 @@ public final class Client {
 
   private static void consume(
       Map<String, Object> settings, String mode, String topic, String group, int count) {
-    settings.putAll(Map.of("group.id", group, "auto.offset.reset", "earliest"));
+    settings.put("group.id", group);
+    settings.putIfAbsent("auto.offset.reset", "earliest");
     var text = new StringDeserializer();
     try (var consumer = new KafkaConsumer<>(settings, text, text)) {
       switch (mode) {

@@ -1,0 +1,15 @@
+//! The bridge's own Kafka requests. They use the data path's dialler and login, so that probes
+//! test what clients will get.
+
+mod cluster;
+pub(crate) mod configs;
+pub(crate) mod groups;
+mod leaders;
+pub(crate) mod partitions;
+mod pool;
+pub(crate) mod requests;
+pub(crate) mod topics;
+
+pub(crate) use cluster::{BrokerError, ClusterClient, check};
+pub(crate) use leaders::Leaders;
+pub(crate) use pool::Pool;

@@ -1,0 +1,59 @@
+//! Polls the instance for aliases.
+
+mod query;
+mod table_api;
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tracing::warn;
+
+use super::reload::{look_behind, reloaded};
+use super::shared::Control;
+
+pub(super) async fn run(control: Arc<Control>) {
+    loop {
+        let config = control.config();
+        let changed =
+            control.until(|state| state.config.catalog.instance != config.catalog.instance);
+        let Some(api) = &config.catalog.instance else {
+            changed.await;
+            continue;
+        };
+        let had_some = {
+            let state = control.state();
+            !state.repointer.sources.of_instance(&state.shared.bindings).is_empty()
+        };
+        let (reply, replied) = oneshot::channel();
+        let (settings, naming) = (api.clone(), config.naming.clone());
+        // The runtime would wait for a blocking task at shutdown, and a poll can take minutes.
+        std::thread::spawn(move || {
+            reply.send(table_api::fetch(&settings, &naming, had_some)).is_ok()
+        });
+        let Ok(outcome) = replied.await else { return };
+        let asked_to_wait = outcome.as_ref().err().and_then(table_api::Error::retry_after);
+        if let Ok(next) = &outcome {
+            look_behind(&control, &next.usable).await;
+        }
+        if control.config().catalog.instance.as_ref() == Some(api) {
+            let _logged = reloaded(&control, "instance", outcome, |state, polled| {
+                let sources = &mut state.repointer.sources;
+                let before = std::mem::take(&mut sources.set_aside);
+                sources.set_instance(polled, &state.shared.bindings);
+                if let Some((first, why)) =
+                    sources.set_aside.iter().find(|(name, why)| before.get(*name) != Some(why))
+                {
+                    warn!(
+                        count = sources.set_aside.len(),
+                        first = &**first,
+                        why,
+                        "left out aliases of the instance"
+                    );
+                }
+            });
+        }
+        let _due_either_way =
+            timeout(api.interval.max(asked_to_wait.unwrap_or_default()), changed).await;
+    }
+}

@@ -1,0 +1,133 @@
+//! Finds the topics whose copies need something.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::time::{sleep, timeout};
+use tracing::{debug, warn};
+
+use super::actions::{even_out, next_action};
+use crate::control::catalog;
+use crate::control::shared::Control;
+use crate::failover::CopyTopics;
+use crate::session::World;
+use crate::topics::ClusterTopic;
+
+const RETRY: Duration = Duration::from_secs(3);
+const REST: Duration = Duration::from_millis(100);
+
+pub(in crate::control) async fn run(control: Arc<Control>) {
+    let (mut snapshots, mut surveys) =
+        (control.snapshots(), [Survey::default(), Survey::default()]);
+    let mut unequal = BTreeMap::new();
+    loop {
+        let _due_either_way = timeout(RETRY, snapshots.changed()).await;
+        if control.state().was_starting {
+            continue;
+        }
+        for (cluster, survey) in surveys.iter_mut().enumerate() {
+            survey.run(&control, cluster).await;
+        }
+        add_records(&control);
+        let due: Vec<_> = {
+            let state = control.state();
+            state
+                .shared
+                .copies
+                .keys()
+                .filter(|home| next_action(&state, home, [true; 2]).is_some())
+                .cloned()
+                .collect()
+        };
+        let errors = even_out(&control, &due).await;
+        let known =
+            control.update(|state| std::mem::replace(&mut state.copy_errors, errors.clone()));
+        for (topic, error) in
+            errors.iter().filter(|(topic, error)| known.get(*topic) != Some(error)).take(20)
+        {
+            warn!(%topic, %error, "cannot make or change a failover copy; trying again");
+        }
+        let known = std::mem::replace(&mut unequal, left_unequal(&control));
+        for (topic, partitions) in unequal.iter().filter(|(t, n)| known.get(*t) != Some(*n)) {
+            warn!(%topic, ?partitions, "the two clusters' partition counts differ, which a switch would show to producers; add partitions to the smaller");
+        }
+        sleep(if errors.is_empty() { REST } else { RETRY }).await;
+    }
+}
+
+/// Keeps a cluster's topic settings in the catalog, for the day that the cluster is down.
+#[derive(Default)]
+struct Survey {
+    /// When all were last read. Nothing if the cluster has been away since.
+    of_all: Option<Instant>,
+    /// The topics whose settings the brokers have withheld since then.
+    withheld: BTreeSet<ClusterTopic>,
+}
+
+impl Survey {
+    async fn run(&mut self, control: &Control, cluster: usize) {
+        if !control.state().clusters[cluster].is_answering() {
+            return self.of_all = None;
+        }
+        if self.of_all.is_none_or(|at| at.elapsed() >= control.config().catalog.sync_interval) {
+            *self = Self { of_all: Some(Instant::now()), withheld: BTreeSet::new() };
+            return read_configs(control, cluster).await;
+        }
+        let unread = || {
+            let view = &control.world().clusters[cluster];
+            let names = view.directory.visible().map(|topic| &topic.cluster);
+            let unread =
+                names.filter(|name| view.catalog.get(name).is_some_and(|e| e.config.is_none()));
+            Vec::from_iter(unread.filter(|name| !self.withheld.contains(*name)).cloned())
+        };
+        match catalog::refresh_configs(control, cluster, &unread()).await {
+            Ok(()) => self.withheld.extend(unread()),
+            Err(error) => debug!(error = format!("{error:#}"), "cannot read topics' settings"),
+        }
+    }
+}
+
+/// Reads every visible topic's settings. One that cannot be read keeps those that are known.
+pub(in crate::control) async fn read_configs(control: &Control, cluster: usize) {
+    let world = control.world();
+    let names =
+        Vec::from_iter(world.clusters[cluster].directory.visible().map(|t| t.cluster.clone()));
+    if let Err(error) = catalog::refresh_configs(control, cluster, &names).await {
+        debug!(error = format!("{error:#}"), "cannot read topics' settings");
+    }
+}
+
+/// The topics that clients can see on either cluster, by their names on the first.
+pub(in crate::control) fn visible_homes(world: &World) -> BTreeSet<&ClusterTopic> {
+    world
+        .clusters
+        .iter()
+        .flat_map(|view| view.directory.visible())
+        .map(|topic| &topic.home)
+        .collect()
+}
+
+fn add_records(control: &Control) {
+    let (world, all) = (control.world(), control.config().copy_topics == CopyTopics::All);
+    let topics = world.clusters.iter().flat_map(|view| view.directory.visible());
+    let new = Vec::from_iter(
+        topics.filter(|t| (all || t.is_alias) && !world.copies.contains_key(&t.home)),
+    );
+    if !new.is_empty() {
+        control
+            .update(|state| new.iter().for_each(|topic| state.change_copies(&topic.home, |_| {})));
+    }
+}
+
+/// Topics whose partition counts differ, and which the bridge will not grow by itself.
+fn left_unequal(control: &Control) -> BTreeMap<ClusterTopic, [i32; 2]> {
+    let state = control.state();
+    let unequal = |home: &ClusterTopic| {
+        let [first, second] = state.pair_facts(home).copies;
+        let counts = [first?.partitions, second?.partitions];
+        (counts[0] != counts[1] && next_action(&state, home, [true; 2]).is_none())
+            .then(|| (home.clone(), counts))
+    };
+    state.shared.copies.keys().filter_map(unequal).collect()
+}

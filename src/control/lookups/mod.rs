@@ -1,0 +1,144 @@
+//! Does for connections what their frames wait for, and takes note of their hints.
+
+mod creation;
+
+use std::sync::Arc;
+
+pub(super) use creation::{NotCreated, create};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Duration, timeout};
+use tracing::{debug, warn};
+
+use super::shared::{Control, now};
+use super::{catalog, copies, starts};
+use crate::client::partitions::Layout;
+use crate::client::{configs, groups};
+use crate::proxy::Ask;
+use crate::session::{Found, Hint, Lookup};
+
+const OTHER_SYNC: Duration = Duration::from_secs(2);
+/// For a question that the frame can do without.
+const OPTIONAL: Duration = Duration::from_secs(2);
+
+pub(super) async fn run(control: Arc<Control>, mut asks: mpsc::Receiver<Ask>) {
+    let mut running = JoinSet::new();
+    loop {
+        tokio::select! {
+            Some(ask) = asks.recv() => drop(running.spawn(answer(control.clone(), ask))),
+            // A look-up that panics fails its frame alone.
+            Some(_) = running.join_next() => {}
+            hints = control.hub.hints.take() => take_hints(&control, hints),
+        }
+    }
+}
+
+fn take_hints(control: &Control, hints: impl IntoIterator<Item = (usize, Hint)>) {
+    control.update(|state| {
+        for (cluster, hint) in hints {
+            match hint {
+                Hint::Stale => control.syncs[cluster].wanted.notify_one(),
+                Hint::Used(home) => state.change_copies(&home, |_| {}),
+                Hint::Fetched { reset, partition } => {
+                    let reset = Arc::make_mut(&mut state.shared.resets).get_mut(&reset);
+                    reset.into_iter().for_each(|reset| reset.note_fetch(partition));
+                }
+            }
+        }
+    });
+}
+
+async fn answer(control: Arc<Control>, Ask { cluster, lookup, unsettled, mut done }: Ask) {
+    if lookup.handover {
+        tokio::select! {
+            () = control.until(|state| state.barrier.unsettled != unsettled) => {}
+            () = done.closed() => return,
+        }
+    }
+    let _connection_may_be_gone = done.send(look_up(&control, cluster, lookup).await);
+}
+
+async fn look_up(control: &Control, cluster: usize, lookup: Lookup) -> Found {
+    if !lookup.brokers.is_empty() || !lookup.seen.is_empty() {
+        control.update(|state| {
+            let (known, now) = (&mut state.clusters[cluster], now());
+            lookup
+                .brokers
+                .iter()
+                .for_each(|broker| known.learn_broker(broker.clone(), now.instant));
+            known.learn(&lookup.seen, now.unix);
+        });
+    }
+    let mut found = Found { is_complete: true, ..Found::default() };
+    found.synced = lookup.sync && sync_for_client(control, cluster).await;
+    copies::note_deleted(control, cluster, &lookup.deleted);
+    copies::note_created(control, cluster, &lookup.created).await;
+    copies::note_grown(control, cluster, &lookup.grown).await;
+    copies::note_altered(control, cluster, &lookup.altered).await;
+    for (topic, outcome) in lookup
+        .to_create
+        .iter()
+        .zip(create(control, cluster, &lookup.to_create, None, "auto-creation").await)
+    {
+        match outcome {
+            Ok(()) | Err(NotCreated::Exists) => {}
+            Err(NotCreated::Limit(why)) => drop(found.refused.insert(topic.cluster.clone(), why)),
+            Err(NotCreated::Failed(error)) => {
+                warn!(topic = %topic.client, %error, "cannot auto-create a topic")
+            }
+        }
+    }
+
+    let client = control.client(cluster);
+    // A topic that is left out is refused as unchecked.
+    found.configs = configs::overrides(&client, &lookup.configs).await.unwrap_or_default();
+    if !lookup.producers.is_empty() {
+        let asking = async {
+            Some(
+                Layout::of_partitions(&client, &lookup.producers)
+                    .await
+                    .ok()?
+                    .producers(&client)
+                    .await,
+            )
+        };
+        found.producers = timeout(OPTIONAL, asking).await.ok().flatten().unwrap_or_default();
+    }
+    if let Some((group, member)) = &lookup.member {
+        let topics = timeout(OPTIONAL, groups::member_topics(&client, group, member)).await;
+        found.member_topics = topics.ok().and_then(|topics| {
+            topics
+                .inspect_err(|error| {
+                    debug!(error = format!("{error:#}"), "cannot tell what a group member reads")
+                })
+                .ok()
+        });
+        let directory = &control.world().clusters[cluster].directory;
+        let topics =
+            found.member_topics.iter().flatten().filter_map(|name| directory.by_cluster_name(name));
+        starts::record(control, group, &Vec::from_iter(topics.filter(|topic| topic.exists())))
+            .await;
+    }
+    if let Some((group, topics)) = &lookup.subscribed {
+        starts::record(control, group, topics).await;
+    }
+    if !lookup.uncommitted.is_empty() {
+        found.starts = starts::resolve(control, cluster, &lookup.uncommitted).await;
+    }
+    if !lookup.log_starts.is_empty() {
+        found.log_starts = starts::log_starts(control, cluster, &lookup.log_starts).await;
+    }
+    if !lookup.deleted_groups.is_empty() {
+        starts::note_deleted(control, cluster, &lookup.deleted_groups).await;
+    }
+    found
+}
+
+/// A creation is held against the other cluster's copy too, as far as that can be had in time.
+async fn sync_for_client(control: &Control, cluster: usize) -> bool {
+    let other = 1 - cluster;
+    let answers = control.state().clusters.get(other).is_some_and(|known| known.contact.is_some());
+    let of_other =
+        async { answers && timeout(OTHER_SYNC, catalog::sync(control, other)).await.is_ok() };
+    tokio::join!(catalog::sync(control, cluster), of_other).0.is_ok()
+}

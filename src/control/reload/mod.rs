@@ -1,0 +1,212 @@
+//! Reloads the config and the alias file, each whole or not at all.
+
+mod watch;
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, ensure};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+use tracing::{error, info, warn};
+use watch::Change;
+pub(super) use watch::Watcher;
+
+use super::catalog;
+use super::shared::{Control, Network, now};
+use super::state::{ControlState, Reload};
+use crate::config::{self, Config};
+use crate::topics::Alias;
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// Keeps a change of aliases within its second when the cluster is slow.
+const LOOK_BEHIND: Duration = Duration::from_millis(500);
+
+/// A config that has passed every step that can fail.
+struct Prepared {
+    config: Arc<Config>,
+    network: Network,
+    /// Read only if the config names another alias file.
+    aliases: Option<Vec<Alias>>,
+}
+
+/// A broken alias file stops only a bridge that has no last good aliases to go on with.
+pub(super) fn load_first_aliases(control: &Control) -> anyhow::Result<()> {
+    let loaded = read_aliases(&control.config());
+    if control.state().shared.bindings.version == 0 || loaded.is_ok() {
+        let aliases = loaded?;
+        control.update(|state| state.repointer.sources.set_file(aliases));
+    } else {
+        let _logged = reloaded(control, "aliases", loaded, |_, _| {});
+    }
+    Ok(())
+}
+
+pub(super) async fn run(control: Arc<Control>, mut watcher: Watcher) {
+    let mut tried = Instant::now();
+    loop {
+        let Change { config, aliases } = watcher.next_change(&control).await;
+        let failure = control.state().reloads.get("config").and_then(|last| last.error.clone());
+        // The failure may lie in a file that only the new config names, and nobody watches.
+        if config || (failure.is_some() && tried.elapsed() >= RETRY_AFTER) {
+            tried = Instant::now();
+            let _logged = reload_config(&control, failure.filter(|_| !config)).await;
+        }
+        if aliases {
+            let _logged = reload_aliases(&control).await;
+        }
+    }
+}
+
+/// Reads both files again. The outcome is logged, and shown in the status.
+pub(crate) async fn reload(control: &Control) {
+    let _logged = (reload_config(control, None).await, reload_aliases(control).await);
+}
+
+/// A failure that is `known` is not reported again.
+async fn reload_config(control: &Control, known: Option<String>) -> Result<(), String> {
+    let _alone = control.reloading.lock().await;
+    let running = control.config();
+    let Some(path) = running.path.clone() else { return Ok(()) };
+    let prepared = blocking(move || prepare(&running, config::load(&path)?)).await;
+    match &prepared {
+        Err(_) => revoke_anyway(control).await,
+        Ok(Prepared { aliases: Some(next), .. }) => look_behind(control, next).await,
+        Ok(_) => {}
+    }
+    if let Some(known) = known
+        && prepared.as_ref().is_err_and(|error| format!("{error:#}") == known)
+    {
+        return Err(known);
+    }
+    reloaded(control, "config", prepared, |state, prepared| apply(control, state, prepared))?;
+    // The interval or the cluster may be another now.
+    control.syncs.iter().for_each(|syncs| syncs.wanted.notify_one());
+    Ok(())
+}
+
+fn apply(
+    control: &Control,
+    state: &mut ControlState,
+    Prepared { config, network, aliases }: Prepared,
+) {
+    for (known, (old, new)) in
+        state.clusters.iter_mut().zip(state.config.clusters.iter().zip(&config.clusters))
+    {
+        // The next probe starts from the new addresses.
+        known.contact.take_if(|_| old.bootstrap != new.bootstrap);
+    }
+    let mut replaced = Vec::new();
+    if let Some(aliases) = aliases {
+        state.repointer.sources.set_file(aliases);
+        replaced.push("aliases");
+    }
+    if config.catalog.instance.is_none() && state.config.catalog.instance.is_some() {
+        state.repointer.sources.set_instance(Default::default(), &state.shared.bindings);
+        replaced.push("instance");
+    }
+    // What failed was a source that the config no longer names.
+    for source in replaced.into_iter().filter(|source| state.reloads.remove(source).is_some()) {
+        control.metrics.reload(source, true);
+    }
+    state.config = config;
+    control.network.store(Arc::new(network));
+    info!(target: "audit", event = "config_reload", identity = "bridge", "the config was reloaded");
+}
+
+/// A mistake elsewhere in the config must not keep a revoked client in.
+async fn revoke_anyway(control: &Control) {
+    let Network { door, pools } = (**control.network.load()).clone();
+    if let Ok(Some(door)) = spawn_blocking(move || door.with_new_revocations()).await {
+        control.update(|_| control.network.store(Network { door: door.into(), pools }.into()));
+        info!(target: "audit", event = "config_reload", identity = "bridge", "only the revocation lists were reloaded");
+    }
+}
+
+async fn reload_aliases(control: &Control) -> Result<(), String> {
+    let _alone = control.reloading.lock().await;
+    let config = control.config();
+    if config.catalog.aliases_file.is_none() {
+        return Ok(());
+    }
+    let loaded = blocking(move || read_aliases(&config)).await;
+    if let Ok(next) = &loaded {
+        look_behind(control, next).await;
+    }
+    reloaded(control, "aliases", loaded, |state, all| state.repointer.sources.set_file(all))
+}
+
+/// A name falls back to its plain topic when its alias goes, and that is a re-point too. The topic
+/// may be newer than the catalog, so this looks for it before `next` is applied.
+pub(super) async fn look_behind(control: &Control, next: &[Alias]) {
+    let plain: Vec<_> = {
+        let (state, kept) =
+            (control.state(), HashSet::<_>::from_iter(next.iter().map(|alias| &alias.name)));
+        let is_held = |name: &str| {
+            !state.world.holds.clients(name).is_empty() || state.peers.is_held(name, Instant::now())
+        };
+        let gone =
+            state.shared.bindings.names.keys().filter(|name| !kept.contains(name) && is_held(name));
+        gone.filter_map(|name| state.config.naming.plain_topic(name).ok()).collect()
+    };
+    if !plain.is_empty() {
+        let _else_the_catalog_decides =
+            timeout(LOOK_BEHIND, catalog::refresh(control, 0, &plain)).await;
+    }
+}
+
+/// Applies what was read from a source, or says why nothing changed.
+pub(super) fn reloaded<T>(
+    control: &Control,
+    source: &'static str,
+    outcome: Result<T, impl Display>,
+    apply: impl FnOnce(&mut ControlState, T),
+) -> Result<(), String> {
+    control.metrics.reload(source, outcome.is_ok());
+    control.update(|state| {
+        let outcome = outcome.map(|read| apply(state, read)).map_err(|e| format!("{e:#}"));
+        let reload = Reload { source: source.into(), at: now().unix, error: outcome.clone().err() };
+        let last_error = state.reloads.insert(source, reload).and_then(|last| last.error);
+        match &outcome {
+            // Polls would repeat it for as long as the instance is down.
+            Err(error) if source == "instance" && last_error.as_ref() == Some(error) => {}
+            Err(error) => error!(target: "audit", event = "reload_failed", identity = "bridge", source, error = error.as_str(), "the reload failed; the last good settings stay"),
+            Ok(()) if last_error.is_some() => info!(source, "the reload works again"),
+            Ok(()) => {}
+        }
+        outcome
+    })
+}
+
+fn prepare(running: &Config, next: Config) -> anyhow::Result<Prepared> {
+    let keys = running.needs_restart(&next);
+    ensure!(
+        keys.is_empty(),
+        "a change of `{}` needs a restart; nothing was applied",
+        keys.join("`, `")
+    );
+    let known = running.notes();
+    next.notes().iter().filter(|note| !known.contains(note)).for_each(|note| warn!("{note}"));
+    let has_other_file = running.catalog.aliases_file != next.catalog.aliases_file;
+    Ok(Prepared {
+        network: Network::new(&next)?,
+        aliases: has_other_file.then(|| read_aliases(&next)).transpose()?,
+        config: Arc::new(next),
+    })
+}
+
+fn read_aliases(config: &Config) -> anyhow::Result<Vec<Alias>> {
+    match &config.catalog.aliases_file {
+        Some(path) => Ok(config::load_aliases(path, &config.naming)?),
+        None => Ok(Vec::new()),
+    }
+}
+
+/// A large file or a keystore takes long enough to hold up probes and look-ups.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    spawn_blocking(work).await.unwrap_or_else(|error| Err(anyhow!(error)))
+}

@@ -1,0 +1,170 @@
+//! Readiness, the status and the control plane's metrics.
+
+pub(super) mod status;
+mod warnings;
+
+use std::time::Instant;
+
+use status::{
+    AliasRow, BrokerStatus, ClusterStatus, PendingRepoint, RangeStatus, Status, TopicRow,
+};
+
+use super::shared::{Control, now};
+use super::state::ControlState;
+use crate::routing::Range;
+use crate::session::Role;
+use crate::topics::{AliasSource, ClusterTopic, ShortName};
+
+/// With two clusters, one is enough: the replicas all see the same outage, and taking them out of
+/// the load balancer would also cut off the cluster that works.
+pub(crate) fn readiness(control: &Control) -> Result<(), String> {
+    readiness_of(&control.state())
+}
+
+fn readiness_of(state: &ControlState) -> Result<(), String> {
+    let mut problems = state.clusters.iter().filter_map(|cluster| cluster.problem.clone());
+    if state.is_stopping {
+        Err("the bridge is stopping".into())
+    } else if state.is_starting() {
+        Err(state.unreadable_state().cloned().unwrap_or("the bridge is starting".into()))
+    } else if state.clusters.iter().any(|cluster| cluster.is_answering()) {
+        Ok(())
+    } else {
+        Err(problems.next().unwrap_or("no cluster answers".into()))
+    }
+}
+
+pub(crate) fn status(control: &Control) -> Status {
+    let state = control.state();
+    let (world, prefix) = (&state.world, &state.config.naming.client_prefix);
+    let ranges =
+        Range::ALL.into_iter().zip(control.hub.connections()).map(|(range, connections)| {
+            let ports = world.endpoints.ports(range);
+            RangeStatus {
+                name: range.name().into(),
+                first_port: ports.first,
+                last_port: ports.last,
+                bootstrap: world.endpoints.bootstrap(range),
+                cluster: world.clusters[world.cluster_of(range)].code.to_string(),
+                role: Role::of(range, world).purpose().into(),
+                connections,
+            }
+        });
+    let pending = state.repointer.pending().iter().map(|pending| PendingRepoint {
+        name: format!("{prefix}{}", pending.name),
+        from: pending.from.as_deref().map(Into::into),
+        to: pending.to.as_deref().map(Into::into),
+        held_by: world.holds.clients(&pending.name),
+    });
+    Status {
+        version: env!("CARGO_PKG_VERSION").into(),
+        now: now().unix,
+        started_at: control.started_at,
+        not_ready: readiness_of(&state).err(),
+        client_prefix: prefix.clone(),
+        ranges: ranges.collect(),
+        clusters: (0..state.clusters.len()).map(|index| cluster_status(&state, index)).collect(),
+        pinned: world.is_pair() && world.activation.pinned,
+        replicas: 1 + state.peers.live(Instant::now()),
+        reloads: state.reloads.values().cloned().collect(),
+        pending: pending.collect(),
+        warnings: warnings::all(&state).into_iter().filter(|warning| warning.count > 0).collect(),
+    }
+}
+
+fn cluster_status(state: &ControlState, index: usize) -> ClusterStatus {
+    let (cluster, view) = (&state.clusters[index], &state.world.clusters[index]);
+    let brokers = cluster.brokers.iter().map(|broker| BrokerStatus {
+        id: broker.id,
+        address: broker.addr.to_string(),
+        slot: view.ports.slot(broker.id),
+    });
+    ClusterStatus {
+        code: cluster.code.to_string(),
+        up: cluster.health.is_up(),
+        active: index == state.active(),
+        problem: cluster.problem.clone(),
+        brokers: brokers.collect(),
+        topics: view.directory.visible().count(),
+        last_sync: cluster.last_sync,
+        sync_error: cluster.sync_error.clone(),
+    }
+}
+
+/// Each cluster's copy of each topic that clients can see, by name.
+pub(crate) fn topics(control: &Control) -> Vec<TopicRow> {
+    let (world, mut rows) = (control.world(), Vec::new());
+    for view in &world.clusters {
+        rows.extend(view.catalog.iter().filter_map(|(name, entry)| {
+            let topic = view.directory.by_cluster_name(name).filter(|t| !t.is_internal)?;
+            Some(TopicRow {
+                name: topic.client.to_string(),
+                cluster: view.code.to_string(),
+                cluster_name: name.to_string(),
+                partitions: entry.partitions,
+                alias: topic.is_alias,
+                namespace: topic.namespace.to_string(),
+                active: entry.inactive_since.is_none(),
+                first_seen: entry.first_seen,
+            })
+        }));
+    }
+    rows.sort_by(|a, b| a.name.cmp(&b.name));
+    rows
+}
+
+/// The aliases in force and those that wait, by name.
+pub(crate) fn aliases(control: &Control) -> Vec<AliasRow> {
+    let state = control.state();
+    let (repointer, prefix) = (&state.repointer, &state.config.naming.client_prefix);
+    let rows = alias_states(&state).map(|(name, topic, alias_state)| {
+        let is_from_instance =
+            repointer.sources.wanted(name).is_some_and(|a| a.source == AliasSource::Instance);
+        AliasRow {
+            name: format!("{prefix}{name}"),
+            topic: topic.to_string(),
+            source: if is_from_instance { "instance" } else { "file" }.into(),
+            state: alias_state.into(),
+            is_applying: repointer.is_applying(name) || state.barrier.unsettled.moved.covers(name),
+        }
+    });
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    rows
+}
+
+fn alias_states(
+    state: &ControlState,
+) -> impl Iterator<Item = (&ShortName, &ClusterTopic, &'static str)> {
+    let (repointer, is_starting) = (&state.repointer, state.is_starting());
+    // Another replica may have read a newer file, so what is in force comes first.
+    let waits = move |name: &str| is_starting || repointer.is_pending(name);
+    let waiting = repointer.sources.all_wanted().filter(move |alias| waits(&alias.name));
+    let is_listed = move |name: &str| waits(name) && repointer.sources.wanted(name).is_some();
+    let in_force = state.shared.bindings.targets().filter(move |(name, _)| !is_listed(name));
+    waiting.map(|alias| (&alias.name, &alias.topic)).chain(in_force).map(|(name, topic)| {
+        let alias_state = match state.clusters[0].catalog.get(topic) {
+            _ if repointer.is_pending(name) => "pending",
+            Some(_) => "connected",
+            None => "disconnected",
+        };
+        (name, topic, alias_state)
+    })
+}
+
+/// Gauges are read at the scrape, so that they cannot fall behind.
+pub(crate) fn render_metrics(control: &Control) -> String {
+    let (state, metrics) = (control.state(), &control.metrics);
+    for cluster in (0..state.clusters.len()).map(|index| cluster_status(&state, index)) {
+        metrics.cluster(&cluster.code, cluster.up, cluster.active, cluster.brokers.len());
+        metrics.catalog(&cluster.code, cluster.topics);
+    }
+    for wanted in ["connected", "disconnected", "pending"] {
+        metrics.aliases(wanted, alias_states(&state).filter(|(.., own)| *own == wanted).count());
+    }
+    warnings::all(&state).iter().for_each(|warning| metrics.warnings(&warning.kind, warning.count));
+    metrics.quotas(&state.world.quotas);
+    metrics.certificates(&state.config.certificates());
+    drop(state);
+    metrics.render()
+}

@@ -1,0 +1,121 @@
+//! What the bridge tells operators about itself. Times are seconds since 1970.
+
+use serde::{Deserialize, Serialize};
+
+use crate::control::state::Reload;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Status {
+    pub version: String,
+    pub now: u64,
+    pub started_at: u64,
+    /// Why the bridge is not ready, if it is not.
+    pub not_ready: Option<String>,
+    /// `snc.<instance>.`, or nothing.
+    pub client_prefix: String,
+    pub ranges: Vec<RangeStatus>,
+    pub clusters: Vec<ClusterStatus>,
+    /// The active cluster was chosen by hand: there is no automatic switch.
+    pub pinned: bool,
+    /// The live replicas, this one included.
+    pub replicas: usize,
+    /// The last reload of each source that has had one.
+    pub reloads: Vec<Reload>,
+    pub pending: Vec<PendingRepoint>,
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct RangeStatus {
+    pub name: String,
+    pub first_port: u16,
+    pub last_port: u16,
+    pub bootstrap: String,
+    /// The code of the cluster that the range leads to now.
+    pub cluster: String,
+    /// What clients can do there.
+    pub role: String,
+    pub connections: usize,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ClusterStatus {
+    pub code: String,
+    pub up: bool,
+    /// Whether it takes the producer range.
+    pub active: bool,
+    /// Why it is not up.
+    pub problem: Option<String>,
+    pub brokers: Vec<BrokerStatus>,
+    /// How many topics clients can see.
+    pub topics: usize,
+    /// The last sync that worked.
+    pub last_sync: Option<u64>,
+    /// Why the latest sync failed, if it did.
+    pub sync_error: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct BrokerStatus {
+    pub id: i32,
+    pub address: String,
+    /// Its port's distance from the first of each range. Nothing if the ranges are full.
+    pub slot: Option<u16>,
+}
+
+/// Something that needs an operator, although the bridge runs.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Warning {
+    /// `state_save`, `state_topic`, `copy_missing`, `copy_different`, `alias_set_aside`,
+    /// `alias_overridden` or `group_starts`.
+    pub kind: String,
+    /// How many of this kind there are.
+    pub count: usize,
+    /// The first few, each with what is wrong.
+    pub details: Vec<String>,
+    pub fix: String,
+}
+
+/// A re-point that is held until the alias's consumers have stopped.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct PendingRepoint {
+    /// As clients see it.
+    pub name: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+    /// The client ids that hold it on this replica.
+    #[serde(default)]
+    pub held_by: Vec<String>,
+}
+
+/// One cluster's copy of a topic.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct TopicRow {
+    /// As clients see it.
+    pub name: String,
+    /// The cluster's code.
+    pub cluster: String,
+    pub cluster_name: String,
+    pub partitions: i32,
+    pub alias: bool,
+    pub namespace: String,
+    /// False once the topic has vanished from the cluster.
+    pub active: bool,
+    pub first_seen: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct AliasRow {
+    /// As clients see it.
+    pub name: String,
+    /// The first cluster's topic that the alias asks for.
+    pub topic: String,
+    /// `file` or `instance`.
+    pub source: String,
+    /// `connected`, `disconnected` (the topic does not exist) or `pending` (a held re-point).
+    pub state: String,
+    /// Whether a change to it has yet to be confirmed by every replica.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_applying: bool,
+}

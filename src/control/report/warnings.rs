@@ -1,0 +1,79 @@
+//! What needs an operator, although the bridge runs.
+
+use super::status::Warning;
+use crate::control::copies::visible_homes;
+use crate::control::state::ControlState;
+use crate::failover::CopyFault;
+
+const MOST_DETAILS: usize = 10;
+
+/// Every kind, also those with a count of zero.
+pub(super) fn all(state: &ControlState) -> Vec<Warning> {
+    let prefix = &state.config.naming.client_prefix;
+    let state_topics = state.clusters.iter().flat_map(|cluster| {
+        let problems = cluster.unreadable_state.iter().chain(&cluster.state_error);
+        problems.map(|problem| format!("{}: {problem}", cluster.code))
+    });
+    let set_aside = state.repointer.sources.set_aside.iter();
+    let overridden = state.repointer.lost().iter().map(|name| {
+        let asked = state.repointer.sources.wanted(name).map_or("no alias", |alias| &alias.topic);
+        let in_force = state.shared.bindings.target(name).map_or("no alias", |topic| topic);
+        format!("{prefix}{name}: this replica asked for {asked}, and another replica's {in_force} is in force")
+    });
+    let is_full =
+        state.shared.starts.is_full().then(|| "the table of groups' starts is full".into());
+    let [missing, different] = copy_faults(state);
+    let make_copies = "run `hermes-bridge topics copy`, or set `failover.copy_topics = \"all\"`";
+    vec![
+        warning("state_save", state.save_error.iter().cloned(), "make room, or change `state_dir`"),
+        warning("state_topic", state_topics, "see the log"),
+        warning("copy_missing", missing.into_iter(), make_copies),
+        warning(
+            "copy_different",
+            different.into_iter(),
+            "run `hermes-bridge topics copy`; a replication factor needs a reassignment",
+        ),
+        warning(
+            "alias_set_aside",
+            set_aside.map(|(name, why)| format!("{prefix}{name}: {why}")),
+            "change it in the instance, or narrow `catalog.instance.query`",
+        ),
+        warning("alias_overridden", overridden, "give every replica the same alias file"),
+        warning(
+            "group_starts",
+            is_full.into_iter(),
+            "delete unused groups; until then a new group on `latest` can skip records after a failover",
+        ),
+    ]
+}
+
+fn warning(kind: &str, mut all: impl Iterator<Item = String>, fix: &str) -> Warning {
+    let details: Vec<_> = all.by_ref().take(MOST_DETAILS).collect();
+    Warning { kind: kind.into(), count: details.len() + all.count(), details, fix: fix.into() }
+}
+
+/// The topics that lack a copy, and those whose copies differ.
+fn copy_faults(state: &ControlState) -> [Vec<String>; 2] {
+    let [mut missing, mut different] = [Vec::new(), Vec::new()];
+    // Nothing is known of a cluster that has never answered.
+    let is_known =
+        state.clusters.iter().all(|c| c.last_sync.is_some() || c.catalog.iter().next().is_some());
+    for home in
+        visible_homes(&state.world).into_iter().filter(|_| state.world.is_pair() && is_known)
+    {
+        let Some(fault) = state.pair_facts(home).fault() else { continue };
+        let topic = state.world.clusters[0].directory.by_home_name(home);
+        let name = topic.as_ref().map_or(&**home, |topic| &topic.client);
+        let error =
+            state.copy_errors.get(home).map(|error| format!(" ({error})")).unwrap_or_default();
+        match fault {
+            CopyFault::Missing { on } => {
+                missing.push(format!("{name} has no copy on {}{error}", state.clusters[on].code))
+            }
+            CopyFault::Different(all) => {
+                different.push(format!("{name} has {}{error}", all.join(", ")))
+            }
+        }
+    }
+    [missing, different]
+}

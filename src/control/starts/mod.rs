@@ -1,0 +1,251 @@
+//! Records where each group starts on both clusters, for [`crate::failover::GroupStart`].
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::protocol::StrBytes;
+use tokio::time::{sleep, timeout};
+
+use super::shared::{Control, now};
+use crate::client::groups;
+use crate::client::partitions::{EARLIEST, LATEST, Layout, Partition};
+use crate::failover::{GroupKey, GroupStart, GroupStarts, PendingReset, StartOffsets};
+use crate::session::Uncommitted;
+use crate::topics::{ClusterTopic, Topic};
+
+/// How long a joining consumer waits for each cluster.
+const PATIENCE: Duration = Duration::from_secs(3);
+const FILL_EVERY: Duration = Duration::from_millis(250);
+const PRUNE_EVERY: Duration = Duration::from_secs(3600);
+
+pub(super) async fn run(control: Arc<Control>) {
+    let mut pruned = Instant::now();
+    loop {
+        sleep(FILL_EVERY).await;
+        for cluster in 0..2 {
+            let starts = control.state().shared.starts.clone();
+            let unknown = starts.iter().filter(|(.., start)| start.offsets[cluster].is_none());
+            fill(
+                &control,
+                cluster,
+                unknown.map(|(group, home, _)| (group, home.clone())).collect(),
+            )
+            .await;
+        }
+        if pruned.elapsed() >= PRUNE_EVERY {
+            pruned = Instant::now();
+            prune(&control).await;
+        }
+    }
+}
+
+/// A group subscribes to these topics.
+pub(super) async fn record(control: &Control, group: &StrBytes, topics: &[Arc<Topic>]) {
+    let (key, world) = (GroupKey::of(group), control.world());
+    let homes = topics.iter().map(|topic| topic.home.clone());
+    let homes = Vec::from_iter(
+        homes.filter(|home| world.is_pair() && world.starts.get(key, home).is_none()),
+    );
+    if homes.is_empty() {
+        return;
+    }
+    let survey = async |cluster: usize| {
+        let client = control.client(cluster);
+        let is_answering = control.state().clusters[cluster].is_answering();
+        let both = async {
+            tokio::join!(
+                offsets(control, cluster, &homes, None),
+                groups::committed_topics(&client, group)
+            )
+        };
+        let (ends, committed) =
+            if is_answering { timeout(PATIENCE, both).await.ok() } else { None }.unzip();
+        (ends.unwrap_or_default(), committed.and_then(Result::ok).unwrap_or_default())
+    };
+    let mut sides: [_; 2] = tokio::join!(survey(0), survey(1)).into();
+    control.update(|state| {
+        for home in
+            homes.iter().take(if state.shared.starts.is_full() { 0 } else { GroupStarts::MOST })
+        {
+            let ends = [0, 1].map(|cluster| sides[cluster].0.remove(home));
+            let prefix = |cluster: usize| &state.config.clusters[cluster].prefix;
+            let has_committed =
+                [0, 1].map(|n| sides[n].1.contains(&format!("{}{home}", prefix(n))));
+            if state.shared.starts.get(key, home).is_none() {
+                let start =
+                    GroupStart::new(ends, has_committed, state.shared.activation, now().unix);
+                Arc::make_mut(&mut state.shared.starts).set(key, home.clone(), start);
+            }
+        }
+    });
+}
+
+/// Gives the offsets that every reset policy agrees on. For the other partitions it makes pending
+/// resets, and waits until every replica has them.
+pub(super) async fn resolve(
+    control: &Control,
+    cluster: usize,
+    asked: &[Uncommitted],
+) -> HashMap<(GroupKey, ClusterTopic, i32), i64> {
+    fill(control, cluster, asked.iter().map(|one| (one.group, one.topic.home.clone())).collect())
+        .await;
+    let partitions =
+        asked.iter().flat_map(|one| one.partitions.iter().map(|p| (one.topic.cluster.clone(), *p)));
+    let log_starts = log_starts(control, cluster, &Vec::from_iter(partitions)).await;
+    let mut agreed = HashMap::new();
+    let ticket = control.update(|state| {
+        let mut is_needed = false;
+        for Uncommitted { client, group, topic, partitions } in asked {
+            let Some(start) = state.shared.starts.get(*group, &topic.home) else { continue };
+            let mut open = BTreeMap::new();
+            for &partition in
+                partitions.iter().filter(|index| (0..topic.partitions).contains(index))
+            {
+                let offset = start.offset(cluster, topic.id, partition);
+                match log_starts
+                    .get(&(topic.cluster.clone(), partition))
+                    .filter(|first| offset <= **first)
+                {
+                    Some(first) => {
+                        _ = agreed.insert((*group, topic.cluster.clone(), partition), *first)
+                    }
+                    None => _ = open.insert(partition, offset),
+                }
+            }
+            if !open.is_empty() {
+                let reset =
+                    PendingReset::new(*client, cluster, topic.cluster.clone(), open, now().unix);
+                let (resets, id) = (Arc::make_mut(&mut state.shared.resets), reset.id(*group));
+                resets.insert(id, reset.after(resets.get(&id)));
+                is_needed = true;
+            }
+        }
+
+        is_needed.then(|| state.barrier.announce(&mut state.peers, Instant::now()))
+    });
+    if let Some(ticket) = ticket {
+        let confirmed =
+            control.until(|state| state.barrier.is_confirmed(ticket, &state.peers, Instant::now()));
+        let _a_replica_is_slow = timeout(PATIENCE, confirmed).await;
+    }
+    agreed
+}
+
+/// A partition whose leader does not answer is left out.
+pub(super) async fn log_starts(
+    control: &Control,
+    cluster: usize,
+    partitions: &[Partition],
+) -> HashMap<Partition, i64> {
+    let client = control.client(cluster);
+    let asking = async {
+        Some(
+            Layout::of_partitions(&client, partitions).await.ok()?.offsets(&client, EARLIEST).await,
+        )
+    };
+    timeout(PATIENCE, asking).await.ok().flatten().unwrap_or_default()
+}
+
+/// Completes the records that were made while the cluster did not answer.
+async fn fill(control: &Control, cluster: usize, records: Vec<(GroupKey, ClusterTopic)>) {
+    let mut by_time = BTreeMap::<_, Vec<_>>::new();
+    for (group, home) in records {
+        let state = control.state();
+        let start =
+            state.shared.starts.get(group, &home).filter(|start| start.offsets[cluster].is_none());
+        if let Some(start) = start.filter(|_| state.clusters[cluster].is_answering()) {
+            by_time
+                .entry(start.time_to_find(cluster, state.shared.activation))
+                .or_default()
+                .push((group, home));
+        }
+    }
+    for (time, records) in by_time {
+        let homes = Vec::from_iter(records.iter().map(|(_, home)| home.clone()));
+        let found =
+            timeout(PATIENCE, offsets(control, cluster, &homes, time)).await.unwrap_or_default();
+        control.update(|state| {
+            for (group, home) in records {
+                let Some(mut start) = state.shared.starts.get(group, &home).cloned() else {
+                    continue;
+                };
+                // A switch while the ends were read may have brought producers here.
+                let is_valid = start.offsets[cluster].is_none()
+                    && start.time_to_find(cluster, state.shared.activation) == time;
+                if let Some(offsets) = found.get(&home).filter(|_| is_valid) {
+                    start.offsets[cluster] = Some(offsets.clone());
+                    Arc::make_mut(&mut state.shared.starts).set(group, home, start);
+                }
+            }
+        });
+    }
+}
+
+/// Each topic's offsets at a time, or its ends. A topic with a partition that fails is left out.
+async fn offsets(
+    control: &Control,
+    cluster: usize,
+    homes: &[ClusterTopic],
+    time: Option<i64>,
+) -> HashMap<ClusterTopic, StartOffsets> {
+    let (client, world) = (control.client(cluster), control.world());
+    let topics = Vec::from_iter(
+        homes.iter().filter_map(|home| world.clusters[cluster].directory.by_home_name(home)),
+    );
+    let names = BTreeSet::from_iter(topics.iter().map(|topic| topic.cluster.clone()));
+    let Ok(layout) = Layout::of(&client, &names, |_, _| true).await else { return HashMap::new() };
+    let mut found = layout.offsets(&client, LATEST).await;
+    if let Some(time) = time {
+        let at_time = layout.offsets(&client, time).await;
+        found.retain(|partition, end| {
+            at_time
+                .get(partition)
+                .inspect(|at| *end = if **at >= 0 { **at } else { *end })
+                .is_some()
+        });
+    }
+    let of_topic = |topic: &Arc<Topic>| {
+        let (topic_id, count) = *layout.topics.get(&topic.cluster)?;
+        let offsets = (0..count).map(|index| found.get(&(topic.cluster.clone(), index)).copied());
+        Some((
+            topic.home.clone(),
+            StartOffsets { topic_id, offsets: offsets.collect::<Option<_>>()? },
+        ))
+    };
+    topics.iter().filter_map(of_topic).collect()
+}
+
+/// Drops the old records of groups that neither cluster has.
+async fn prune(control: &Control) {
+    let (Ok(first), Ok(second)) =
+        (groups::list(&control.client(0)).await, groups::list(&control.client(1)).await)
+    else {
+        return;
+    };
+    let groups: HashSet<_> = first.iter().chain(&second).map(|id| GroupKey::of(id)).collect();
+    control.update(|state| {
+        let starts = state.shared.starts.clone();
+        for (group, home, _) in starts
+            .iter()
+            .filter(|(group, _, start)| start.is_old(now().unix) && !groups.contains(group))
+        {
+            Arc::make_mut(&mut state.shared.starts).remove(group, home);
+        }
+    });
+}
+
+/// A client has deleted these groups on one cluster. One that the other lacks too starts afresh.
+pub(super) async fn note_deleted(control: &Control, cluster: usize, deleted: &[String]) {
+    let Ok(Ok(others)) = timeout(PATIENCE, groups::list(&control.client(1 - cluster))).await else {
+        return;
+    };
+    control.update(|state| {
+        let gone: HashSet<_> =
+            deleted.iter().filter(|id| !others.contains(id)).map(|id| GroupKey::of(id)).collect();
+        let starts = state.shared.starts.clone();
+        for (group, home, _) in starts.iter().filter(|(group, ..)| gone.contains(group)) {
+            Arc::make_mut(&mut state.shared.starts).remove(group, home);
+        }
+    });
+}

@@ -1,0 +1,97 @@
+//! What is known of one cluster.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::failover::Health;
+use crate::policy::Ledger;
+use crate::routing::{Broker, BrokerAddr};
+use crate::session::Versions;
+use crate::topics::{Catalog, ClusterTopic, Sighting, TopicConfig};
+
+#[derive(Default)]
+pub(crate) struct ClusterState {
+    pub code: Arc<str>,
+    pub brokers: Vec<Broker>,
+    /// When a client's response last added to `brokers`.
+    brokers_learnt: Option<Instant>,
+    /// The broker that answered the last probe, if one did.
+    pub contact: Option<BrokerAddr>,
+    pub versions: Arc<Versions>,
+    /// The brokers' `num.partitions` and `default.replication.factor`.
+    pub defaults: (i32, i16),
+    pub catalog: Arc<Catalog>,
+    pub ledger: Arc<Ledger>,
+    pub health: Health,
+    /// Why the last probe failed.
+    pub problem: Option<String>,
+    pub last_sync: Option<u64>,
+    pub sync_error: Option<String>,
+    /// Why a record of its state topic cannot be read.
+    pub unreadable_state: Option<String>,
+    /// What else is wrong with its state topic, although the cluster works.
+    pub state_error: Option<String>,
+}
+
+impl ClusterState {
+    pub(super) fn new(code: &str, catalog: Arc<Catalog>) -> Self {
+        Self { code: code.into(), catalog, defaults: (1, 1), ..Self::default() }
+    }
+
+    pub fn is_answering(&self) -> bool {
+        self.contact.is_some() && self.last_sync.is_some()
+    }
+
+    /// One response may lack a live broker, so only probes take brokers away.
+    pub fn learn_broker(&mut self, broker: Broker, now: Instant) {
+        match self.brokers.binary_search_by_key(&broker.id, |known| known.id) {
+            Ok(index) => self.brokers[index] = broker,
+            Err(index) => self.brokers.insert(index, broker),
+        }
+        self.brokers_learnt = Some(now);
+    }
+
+    /// The brokers that a probe has found, unless a client's response has been newer.
+    pub fn set_brokers(&mut self, brokers: Vec<Broker>, asked: Instant) {
+        if self.brokers_learnt.is_none_or(|learnt| learnt < asked) {
+            self.brokers = brokers;
+        }
+    }
+
+    pub fn learn(&mut self, seen: &[Sighting], now: u64) {
+        if !seen.is_empty() {
+            let mut next = (*self.catalog).clone();
+            seen.iter().for_each(|seen| next.learn(seen, now));
+            self.set_catalog(next);
+        }
+    }
+
+    pub fn learn_configs(&mut self, configs: HashMap<ClusterTopic, TopicConfig>) {
+        let mut next = (*self.catalog).clone();
+        // Most topics have the same settings, and share one copy of them.
+        let mut distinct: HashSet<_> =
+            next.active().filter_map(|(_, e)| e.config.clone()).collect();
+        for (name, config) in configs.into_iter().filter(|(_, config)| !config.is_empty()) {
+            let config = distinct.get(&config).cloned().unwrap_or_else(|| Arc::new(config));
+            distinct.insert(config.clone());
+            next.set_config(&name, config);
+        }
+        self.set_catalog(next);
+    }
+
+    pub fn forget<'a>(&mut self, names: impl Iterator<Item = &'a str>, now: u64) {
+        for name in names {
+            if self.catalog.get(name).is_some() {
+                Arc::make_mut(&mut self.catalog).mark_inactive(name, now);
+            }
+        }
+    }
+
+    /// An equal catalog keeps its pointer, so that no snapshot is published for it.
+    pub fn set_catalog(&mut self, next: Catalog) {
+        if next != *self.catalog {
+            self.catalog = Arc::new(next);
+        }
+    }
+}

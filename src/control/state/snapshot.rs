@@ -1,0 +1,107 @@
+//! Builds the snapshot that connections read.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tracing::warn;
+
+use super::cluster::ClusterState;
+use crate::config::Config;
+use crate::replicas::{Barrier, ReplicatedState};
+use crate::session::{View, World};
+use crate::topics::Directory;
+
+#[derive(Clone, Copy)]
+pub(super) struct Sources<'a> {
+    pub config: &'a Config,
+    pub clusters: &'a [ClusterState],
+    pub shared: &'a ReplicatedState,
+    pub barrier: &'a Barrier,
+    /// The live ones, this one included.
+    pub replicas: usize,
+    /// If false, no cluster has brokers, and clients wait.
+    pub is_open: bool,
+}
+
+/// Shares with `before` whatever is unchanged, or is `before` itself: sessions compare pointers.
+pub(super) fn next(before: Option<&Arc<World>>, sources: Sources, now: Instant) -> Arc<World> {
+    let Sources { config, shared, barrier, .. } = sources;
+    let views = (0..sources.clusters.len())
+        .map(|n| view(before.map(|world| &world.clusters[n]), sources, n));
+    let quotas = before.map(|world| world.quotas.clone()).unwrap_or_default();
+    let sharers = if config.replicas.share_quotas { sources.replicas } else { 1 };
+    let rules = before.map(|world| &world.rules).filter(|rules| ***rules == config.rules);
+    let world = World {
+        rules: rules.cloned().unwrap_or_else(|| Arc::new(config.rules.clone())),
+        endpoints: before.map_or_else(
+            || config.listen.endpoints.clone().into(),
+            |world| world.endpoints.clone(),
+        ),
+        quotas: quotas.changed_to(&config.rates, sharers as u64, now).map_or(quotas, Arc::new),
+        clusters: views.collect(),
+        activation: shared.activation,
+        copies: shared.copies.clone(),
+        starts: shared.starts.clone(),
+        resets: shared.resets.clone(),
+        epoch: barrier.epoch,
+        unsettled: barrier.unsettled.clone(),
+        holds: before.map(|world| world.holds.clone()).unwrap_or_default(),
+        producers: before.map(|world| world.producers.clone()).unwrap_or_default(),
+    };
+    before.filter(|before| is_same(before, &world)).cloned().unwrap_or_else(|| Arc::new(world))
+}
+
+fn is_same(was: &World, is: &World) -> bool {
+    let same_view = |(was, is): (&View, &View)| {
+        Arc::ptr_eq(&was.directory, &is.directory)
+            && (&was.brokers, &was.ports, &was.versions) == (&is.brokers, &is.ports, &is.versions)
+            && (was.default_partitions, was.passthrough) == (is.default_partitions, is.passthrough)
+    };
+    Arc::ptr_eq(&was.rules, &is.rules)
+        && Arc::ptr_eq(&was.quotas, &is.quotas)
+        && Arc::ptr_eq(&was.copies, &is.copies)
+        && Arc::ptr_eq(&was.starts, &is.starts)
+        && Arc::ptr_eq(&was.resets, &is.resets)
+        && Arc::ptr_eq(&was.unsettled, &is.unsettled)
+        && (was.activation, was.epoch) == (is.activation, is.epoch)
+        && was.clusters.iter().zip(&is.clusters).all(same_view)
+}
+
+fn view(before: Option<&View>, sources: Sources, index: usize) -> View {
+    let Sources { config, shared, .. } = sources;
+    let (known, cluster) = (&sources.clusters[index], &config.clusters[index]);
+    let is_current = |view: &&View| {
+        Arc::ptr_eq(&view.catalog, &known.catalog)
+            && view.directory.is_built_from(&config.naming, &shared.bindings)
+    };
+    let build = || {
+        Directory::new(
+            config.naming.clone().into(),
+            shared.bindings.clone(),
+            &cluster.prefix,
+            &known.catalog,
+        )
+        .into()
+    };
+    let view = View {
+        code: known.code.clone(),
+        passthrough: cluster.security.is_passthrough(),
+        brokers: if sources.is_open && known.last_sync.is_some() {
+            known.brokers.clone()
+        } else {
+            Vec::new()
+        },
+        ports: shared.ports.get(&cluster.code).cloned().unwrap_or_default(),
+        catalog: known.catalog.clone(),
+        directory: before.filter(is_current).map_or_else(build, |view| view.directory.clone()),
+        versions: known.versions.clone(),
+        default_partitions: known.defaults.0,
+        ledger: known.ledger.clone(),
+    };
+    let is_new = |id| before.is_none_or(|view| view.broker(id).is_none());
+    for broker in view.brokers.iter().filter(|b| view.ports.slot(b.id).is_none() && is_new(b.id)) {
+        let (cluster, len) = (&known.code, config.listen.endpoints.slots());
+        warn!(%cluster, "broker {} has no port: each range holds {len}; widen them in `[listen]`", broker.id);
+    }
+    view
+}

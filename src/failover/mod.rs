@@ -1,0 +1,13 @@
+//! A pair of clusters: which one is active, which topics have copies on both, and where a group
+//! starts on a copy that it has not read.
+
+mod copies;
+mod starts;
+mod switch;
+
+pub(crate) use copies::{
+    ConfigChanges, Copies, CopyAction, CopyFault, CopyRecord, CopySpec, CopyTopics, PairFacts,
+    is_copied, is_essential,
+};
+pub(crate) use starts::{GroupKey, GroupStart, GroupStarts, PendingReset, StartOffsets};
+pub(crate) use switch::{Activation, Failover, Health};

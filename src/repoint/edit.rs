@@ -1,0 +1,124 @@
+//! One edit of the aliases: which names change, which of them must wait, and the new bindings.
+
+use std::collections::{BTreeMap, HashMap};
+
+use uuid::Uuid;
+
+use super::sources::Sources;
+use crate::topics::{Binding, Bindings, Catalog, ClusterTopic, Mask, Naming, Removal, ShortName};
+
+/// The leader epoch shown for a name that has shown real ones before. Clients ignore metadata
+/// whose epoch went down, and franz-go refuses -1 for good once it has seen a real epoch.
+const ABOVE_REAL_EPOCHS: i32 = 1 << 30;
+
+/// A change that waits for the name's consumers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Pending {
+    pub name: ShortName,
+    pub from: Option<ClusterTopic>,
+    pub to: Option<ClusterTopic>,
+}
+
+pub(super) struct Edit<'a> {
+    bindings: &'a Bindings,
+    sources: &'a Sources,
+    naming: &'a Naming,
+    /// The first cluster's.
+    catalog: &'a Catalog,
+    /// Each name's new alias target, or nothing to remove the alias.
+    changes: BTreeMap<&'a ShortName, Option<&'a ClusterTopic>>,
+}
+
+impl<'a> Edit<'a> {
+    pub fn new(
+        bindings: &'a Bindings,
+        sources: &'a Sources,
+        naming: &'a Naming,
+        catalog: &'a Catalog,
+    ) -> Self {
+        let wishes =
+            sources.edits.iter().map(|name| (name, sources.wanted(name).map(|a| &a.topic)));
+        let changes = wishes.filter(|(name, topic)| bindings.target(name) != *topic).collect();
+        let mut edit = Self { bindings, sources, naming, catalog, changes };
+        // A topic has one name, so it is taken from the alias that another replica gave it.
+        let heirs = edit.heirs();
+        for (name, _) in bindings.targets().filter(|(_, topic)| heirs.contains_key(topic)) {
+            edit.changes.entry(name).or_insert(None);
+        }
+        edit
+    }
+
+    /// The names whose consumers would go on in another topic.
+    pub fn re_points(&self) -> impl Iterator<Item = &'a ShortName> {
+        self.changes.keys().copied().filter(|name| {
+            let is_forced = self.sources.wanted(name).is_some_and(|alias| alias.force);
+            !is_forced && self.to(name).is_some_and(|to| Some(to) != self.from(name))
+        })
+    }
+
+    /// The topic that the name leads to now.
+    pub fn from(&self, name: &str) -> Option<ClusterTopic> {
+        self.bindings.target(name).cloned().or_else(|| self.plain(name))
+    }
+
+    /// Takes out the held names. Each keeps its topic, so the alias that was to get it waits too.
+    pub fn hold(&mut self, mut held: Vec<&'a ShortName>) -> Vec<Pending> {
+        let (heirs, mut pending) =
+            (if held.is_empty() { HashMap::new() } else { self.heirs() }, Vec::new());
+        while let Some(name) = held.pop() {
+            let (from, to) = (self.from(name), self.to(name));
+            if self.changes.remove(name).is_some() {
+                held.extend(from.as_ref().and_then(|topic| heirs.get(topic)));
+                pending.push(Pending { name: name.clone(), from, to });
+            }
+        }
+        pending.sort_by(|a, b| a.name.cmp(&b.name));
+        pending
+    }
+
+    /// Nothing if the bindings stay as they are.
+    pub fn apply(&self, now: u64) -> Option<Bindings> {
+        let is_first_start = self.bindings.version == 0;
+        if self.changes.is_empty() && !is_first_start {
+            return None;
+        }
+        let (mut next, revision) = (self.bindings.clone(), self.bindings.version + 1);
+        next.version = revision;
+        for (&name, topic) in &self.changes {
+            let shown = self.plain(name).filter(|_| !is_first_start);
+            let shown = shown.and_then(|topic| self.catalog.get(&topic));
+            let (id, epoch) = match (self.bindings.names.get(name), shown) {
+                (Some(binding), _) => (binding.mask.id, binding.mask.epoch),
+                (None, Some(entry)) if !entry.id.is_nil() => (entry.id, ABOVE_REAL_EPOCHS),
+                (None, shown) => (alias_id(name), shown.map_or(-1, |_| ABOVE_REAL_EPOCHS)),
+            };
+            let mask = Mask { id, epoch, revision };
+            next.bind(name.clone(), Binding { topic: topic.cloned(), mask });
+        }
+        // A former alias keeps its mask only while it has a plain topic to show it for.
+        let unused =
+            next.names.iter().filter(|(n, b)| b.topic.is_none() && self.plain(n).is_none());
+        for name in Vec::from_iter(unused.map(|(name, _)| name.clone())) {
+            next.remove(name, Removal { revision, at: now });
+        }
+        Some(next)
+    }
+
+    fn heirs(&self) -> HashMap<&'a ClusterTopic, &'a ShortName> {
+        self.changes.iter().filter_map(|(name, topic)| Some(((*topic)?, *name))).collect()
+    }
+
+    fn to(&self, name: &ShortName) -> Option<ClusterTopic> {
+        self.changes.get(name).copied().flatten().cloned().or_else(|| self.plain(name))
+    }
+
+    fn plain(&self, name: &str) -> Option<ClusterTopic> {
+        self.naming.plain_topic(name).ok().filter(|topic| self.catalog.get(topic).is_some())
+    }
+}
+
+/// The same on every replica and after every restart.
+fn alias_id(name: &str) -> Uuid {
+    // Kafka's tools print ids in base64, and take one that starts with a dash for a flag.
+    Uuid::from_u128(xxhash_rust::xxh3::xxh3_128(name.as_bytes()) >> 1)
+}
