@@ -1,7 +1,7 @@
 //! Files: each is read up to a stated size, and written whole or not at all.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -44,15 +44,23 @@ pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
 pub(crate) fn create(path: &Path, mode: u32, content: &[u8]) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     fs::create_dir_all(folder(&path))?;
-    draft(&path, mode, content)?.persist_noclobber(&path)?;
+    draft(&path, mode, |file| file.write_all(content))?.persist_noclobber(&path)?;
     File::open(folder(&path))?.sync_all()
 }
 
-/// A link stays a link, and a file keeps its owner and mode. `mode` is for a new file.
 pub(crate) fn replace(path: &Path, mode: u32, content: &[u8]) -> io::Result<()> {
+    replace_with(path, mode, |file| file.write_all(content))
+}
+
+/// A link stays a link, and a file keeps its owner and mode. `mode` is for a new file.
+pub(crate) fn replace_with(
+    path: &Path,
+    mode: u32,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     let path = resolve(path)?;
     let old = fs::metadata(&path).ok();
-    let next = draft(&path, old.as_ref().map_or(mode, MetadataExt::mode), content)?;
+    let next = draft(&path, old.as_ref().map_or(mode, MetadataExt::mode), write)?;
     // Under sudo the bridge's user must keep its access. Others may not give files away, and a
     // service's system call filter may forbid the attempt.
     let new = next.as_file().metadata()?;
@@ -68,10 +76,16 @@ fn folder(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-fn draft(path: &Path, mode: u32, content: &[u8]) -> io::Result<NamedTempFile> {
-    let mut draft = NamedTempFile::new_in(folder(path))?;
+fn draft(
+    path: &Path,
+    mode: u32,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<NamedTempFile> {
+    let draft = NamedTempFile::new_in(folder(path))?;
     draft.as_file().set_permissions(Permissions::from_mode(mode))?;
-    draft.write_all(content)?;
+    let mut buffered = BufWriter::new(draft.as_file());
+    write(&mut buffered)?;
+    buffered.into_inner()?;
     draft.as_file().sync_all()?;
     Ok(draft)
 }

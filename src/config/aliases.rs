@@ -28,7 +28,7 @@ pub(crate) fn parse_aliases(
         let fix = "the file is empty; to have no aliases, leave a comment in it";
         return Err(Problems::one(path.display(), fix));
     }
-    let (mut list, mut problems) = (List::default(), None::<Problems>);
+    let (mut list, mut problems) = (List::with_room_for(text), None::<Problems>);
     let mut rest = text;
     while !rest.is_empty() && !problems.as_ref().is_some_and(Problems::is_cut_short) {
         let part;
@@ -84,7 +84,6 @@ pub(crate) fn alias_topic(text: &str, naming: &Naming) -> Result<ClusterTopic, S
 }
 
 /// The aliases of the parts that have been read.
-#[derive(Default)]
 struct List {
     aliases: Vec<Alias>,
     lines_before: usize,
@@ -94,6 +93,11 @@ struct List {
 }
 
 impl List {
+    fn with_room_for(text: &str) -> Self {
+        let count = text.matches("[[").count().min(MAX_ALIASES);
+        let (names, topics) = (HashMap::with_capacity(count), HashMap::with_capacity(count));
+        Self { aliases: Vec::with_capacity(count), lines_before: 0, names, topics }
+    }
     fn read(&mut self, top: &Table, naming: &Naming) {
         for table in top.tables("alias") {
             let alias = self.read_one(&table, naming);

@@ -17,6 +17,7 @@ mod shared;
 mod starts;
 mod state;
 mod store;
+mod worker;
 
 pub(crate) use bridge::Bridge;
 pub(crate) use reload::reload;

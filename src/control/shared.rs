@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::watch;
 
 use super::state::ControlState;
+use super::worker::Worker;
 use crate::client::{ClusterClient, Pool};
 use crate::clock::Now;
 use crate::config::Config;
@@ -43,7 +44,7 @@ pub(crate) struct Control {
     /// One for each cluster.
     pub(super) syncs: Vec<SyncTurns>,
     /// Held during a reload, so that an older reading of a file never lands after a newer one.
-    pub(super) reloading: tokio::sync::Mutex<()>,
+    pub(super) reloading: tokio::sync::Mutex<Worker>,
     state: Mutex<ControlState>,
     updated: watch::Sender<()>,
     published: watch::Sender<()>,
@@ -76,7 +77,7 @@ impl Control {
             started_at: now().unix,
             network: ArcSwap::from_pointee(network),
             syncs: state.clusters.iter().map(|_| SyncTurns::default()).collect(),
-            reloading: Default::default(),
+            reloading: Worker::start().into(),
             state: Mutex::new(state),
             updated: Default::default(),
             published: Default::default(),

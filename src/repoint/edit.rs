@@ -101,6 +101,10 @@ impl<'a> Edit<'a> {
         for name in Vec::from_iter(unused.map(|(name, _)| name.clone())) {
             next.remove(name, Removal { revision, at: now });
         }
+        // A map that was filled in order is half empty, and one that is collected is full.
+        if next.names.len() > 2 * self.bindings.names.len() {
+            next.names = next.names.into_iter().collect();
+        }
         Some(next)
     }
 

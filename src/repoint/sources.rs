@@ -38,6 +38,11 @@ impl Sources {
 
     pub fn set_file(&mut self, mut aliases: Vec<Alias>) {
         aliases.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+
+        for alias in &mut aliases {
+            // The bindings hold the old text, so this keeps each name in memory once.
+            alias.name = find(&self.file, &alias.name).unwrap_or(alias).name.clone();
+        }
         let old = self.file.replace(aliases).unwrap_or_default();
         self.edits.extend(differences(&old, self.file.as_deref().unwrap_or_default()));
         self.resolve_conflicts();

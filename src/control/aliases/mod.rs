@@ -5,14 +5,15 @@ mod table_api;
 
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tracing::warn;
 
 use super::reload::{look_behind, reloaded};
 use super::shared::Control;
+use super::worker::Worker;
 
 pub(super) async fn run(control: Arc<Control>) {
+    let worker = Worker::start();
     loop {
         let config = control.config();
         let changed =
@@ -25,13 +26,9 @@ pub(super) async fn run(control: Arc<Control>) {
             let state = control.state();
             !state.repointer.sources.of_instance(&state.shared.bindings).is_empty()
         };
-        let (reply, replied) = oneshot::channel();
+
         let (settings, naming) = (api.clone(), config.naming.clone());
-        // The runtime would wait for a blocking task at shutdown, and a poll can take minutes.
-        std::thread::spawn(move || {
-            reply.send(table_api::fetch(&settings, &naming, had_some)).is_ok()
-        });
-        let Ok(outcome) = replied.await else { return };
+        let outcome = worker.run(move || table_api::fetch(&settings, &naming, had_some)).await;
         let asked_to_wait = outcome.as_ref().err().and_then(table_api::Error::retry_after);
         if let Ok(next) = &outcome {
             look_behind(&control, &next.usable).await;

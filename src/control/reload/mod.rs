@@ -7,8 +7,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, ensure};
-use tokio::task::spawn_blocking;
+use anyhow::ensure;
 use tokio::time::timeout;
 use tracing::{error, info, warn};
 use watch::Change;
@@ -17,6 +16,7 @@ pub(super) use watch::Watcher;
 use super::catalog;
 use super::shared::{Control, Network, now};
 use super::state::{ControlState, Reload};
+use super::worker::Worker;
 use crate::config::{self, Config};
 use crate::topics::Alias;
 
@@ -67,12 +67,12 @@ pub(crate) async fn reload(control: &Control) {
 
 /// A failure that is `known` is not reported again.
 async fn reload_config(control: &Control, known: Option<String>) -> Result<(), String> {
-    let _alone = control.reloading.lock().await;
+    let worker = control.reloading.lock().await;
     let running = control.config();
     let Some(path) = running.path.clone() else { return Ok(()) };
-    let prepared = blocking(move || prepare(&running, config::load(&path)?)).await;
+    let prepared = worker.run(move || prepare(&running, config::load(&path)?)).await;
     match &prepared {
-        Err(_) => revoke_anyway(control).await,
+        Err(_) => revoke_anyway(control, &worker).await,
         Ok(Prepared { aliases: Some(next), .. }) => look_behind(control, next).await,
         Ok(_) => {}
     }
@@ -117,21 +117,21 @@ fn apply(
 }
 
 /// A mistake elsewhere in the config must not keep a revoked client in.
-async fn revoke_anyway(control: &Control) {
+async fn revoke_anyway(control: &Control, worker: &Worker) {
     let Network { door, pools } = (**control.network.load()).clone();
-    if let Ok(Some(door)) = spawn_blocking(move || door.with_new_revocations()).await {
+    if let Some(door) = worker.run(move || door.with_new_revocations()).await {
         control.update(|_| control.network.store(Network { door: door.into(), pools }.into()));
         info!(target: "audit", event = "config_reload", identity = "bridge", "only the revocation lists were reloaded");
     }
 }
 
 async fn reload_aliases(control: &Control) -> Result<(), String> {
-    let _alone = control.reloading.lock().await;
+    let worker = control.reloading.lock().await;
     let config = control.config();
     if config.catalog.aliases_file.is_none() {
         return Ok(());
     }
-    let loaded = blocking(move || read_aliases(&config)).await;
+    let loaded = worker.run(move || read_aliases(&config)).await;
     if let Ok(next) = &loaded {
         look_behind(control, next).await;
     }
@@ -202,11 +202,4 @@ fn read_aliases(config: &Config) -> anyhow::Result<Vec<Alias>> {
         Some(path) => Ok(config::load_aliases(path, &config.naming)?),
         None => Ok(Vec::new()),
     }
-}
-
-/// A large file or a keystore takes long enough to hold up probes and look-ups.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
-) -> anyhow::Result<T> {
-    spawn_blocking(work).await.unwrap_or_else(|error| Err(anyhow!(error)))
 }

@@ -138,7 +138,9 @@ fn alias_states(
 ) -> impl Iterator<Item = (&ShortName, &ClusterTopic, &'static str)> {
     let (repointer, is_starting) = (&state.repointer, state.is_starting());
     // Another replica may have read a newer file, so what is in force comes first.
-    let waits = move |name: &str| is_starting || repointer.is_pending(name);
+    let waits = move |name: &str| {
+        is_starting || repointer.is_pending(name) || repointer.sealed().covers(name)
+    };
     let waiting = repointer.sources.all_wanted().filter(move |alias| waits(&alias.name));
     let is_listed = move |name: &str| waits(name) && repointer.sources.wanted(name).is_some();
     let in_force = state.shared.bindings.targets().filter(move |(name, _)| !is_listed(name));

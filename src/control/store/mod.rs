@@ -109,7 +109,9 @@ impl Store {
         saved: &mut T,
     ) -> std::io::Result<()> {
         if next != *saved {
-            disk::replace(&self.folder.join(name), disk::SECRET, &serde_json::to_vec(&next)?)?;
+            disk::replace_with(&self.folder.join(name), disk::SECRET, |file| {
+                Ok(serde_json::to_writer(file, &next)?)
+            })?;
             *saved = next;
         }
         Ok(())

@@ -139,7 +139,8 @@ fn a_batch_whose_acknowledgement_was_lost_at_a_switch_is_stored_behind_the_next(
     let id = new_id(&mut bridge.wire(Producer));
     assert_eq!(pipeline(&bridge, Producer, &[batch(id, 0), batch(id, 1)]), [0, 0]);
     bridge.fail_over("dcb");
-    assert_eq!(pipeline(&bridge, Producer, &[2, 1, 1, 3].map(|n| batch(id, n))), [0, AGAIN, 0, 0]);
+    assert_eq!(pipeline(&bridge, Producer, &[2, 1].map(|n| batch(id, n))), [0, AGAIN]);
+    assert_eq!(pipeline(&bridge, Producer, &[1, 3].map(|n| batch(id, n))), [0, 0]);
     assert_eq!(log(&bridge, Consumer2), ["2", "1", "3"]);
 }
 
