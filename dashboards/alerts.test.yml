@@ -177,3 +177,23 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "Over 80% of the limit on open files is used."}
+
+  - name: a failing save is urgent, and a missing copy is not
+    interval: 1m
+    input_series:
+      - {series: 'hermes_bridge_warnings{kind="state_save"}', values: 0x2 1x20}
+      - {series: 'hermes_bridge_warnings{kind="copy_missing"}', values: 6x22}
+      - {series: 'hermes_bridge_warnings{kind="copy_different"}', values: 0x22}
+    alert_rule_test:
+      - {alertname: HermesBridgeStateNotKept, eval_time: 4m}
+      - {alertname: HermesBridgeNeedsAttention, eval_time: 6m}
+      - alertname: HermesBridgeStateNotKept
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: state_save}
+            exp_annotations: {summary: "The bridge cannot keep its state (state_save). Run status."}
+      - alertname: HermesBridgeNeedsAttention
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: copy_missing}
+            exp_annotations: {summary: "6 of the warning copy_missing. Run status."}

@@ -51,6 +51,20 @@ groups:
         annotations:
           summary: "An alias has been {{ $labels.state }} for an hour. Run alias list."
 
+      - alert: HermesBridgeStateNotKept
+        expr: hermes_bridge_warnings{kind=~"state_.*"} > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The bridge cannot keep its state ({{ $labels.kind }}). Run status."
+
+      - alert: HermesBridgeNeedsAttention
+        expr: hermes_bridge_warnings{kind!~"state_.*"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of the warning {{ $labels.kind }}. Run status."
+
       - alert: HermesBridgeCertificateExpiring
         expr: hermes_bridge_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         labels: {severity: warning}

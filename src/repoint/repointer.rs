@@ -183,6 +183,15 @@ impl Repointer {
             let to = to.as_deref().unwrap_or_default();
             warn!(alias = %name, to, "the re-point is held until consumers and transactions have stopped for 30 s; `force = true` applies it now");
         }
+        let has_moved = |was: &&Pending| {
+            next.as_ref()
+                .is_some_and(|next| next.target(&was.name) != around.bindings.target(&was.name))
+        };
+        for Pending { name, from, .. } in self.pending.iter().filter(has_moved).take(CHANGES_NAMED)
+        {
+            let from = from.as_deref().unwrap_or_default();
+            warn!(alias = %name, from, "the held re-point is applied; what its consumers had not read stays in the old topic, which another alias can show");
+        }
         self.recheck_at = (!pending.is_empty()).then_some(now.instant + RECHECK);
         self.pending = pending;
         if is_sealed {

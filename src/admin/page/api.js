@@ -9,6 +9,7 @@
  * @typedef {{version: string, now: number, started_at: number, not_ready: string | null,
  *   client_prefix: string, ranges: Range[], clusters: Cluster[], pinned: boolean,
  *   reloads: {source: string, at: number, error: string | null}[],
+ *   warnings: {kind: string, count: number, details: string[], fix: string}[],
  *   pending: {name: string, from: string | null, to: string | null}[]}} Status
  * @typedef {{scope: string, name: string, direction: string, limit: number | null,
  *   rates: number[]}} Series

@@ -36,7 +36,7 @@ export function showOverview(status, certificates) {
 }
 
 /** @type {(status: Status, certificates: Certificate[]) => Generator<string>} */
-function* worries({ clusters, pinned, reloads, pending, now }, certificates) {
+function* worries({ clusters, pinned, reloads, pending, warnings, now }, certificates) {
   for (const [place, { code, up, active, problem, sync_error }] of clusters.entries()) {
     if (!up) yield `Cluster ${code} is down: ${problem ?? "it has not answered yet"}`;
     else if (sync_error) yield `The last sync of ${code} failed: ${sync_error}`;
@@ -49,6 +49,10 @@ function* worries({ clusters, pinned, reloads, pending, now }, certificates) {
   }
   for (const { name, to } of pending) {
     yield `${name} moves to ${to ?? "its plain topic"} once its consumers have stopped.`;
+  }
+  for (const { count: all, details, fix } of warnings) {
+    const more = all > details.length ? `, and ${all - details.length} more` : "";
+    yield `${details.join("; ")}${more}. To fix it: ${fix}.`;
   }
   for (const { role, subject, not_after } of certificates) {
     const when = not_after < now ? "has expired" : `expires in ${span(not_after - now)}`;
