@@ -15,6 +15,8 @@ mod routing;
 
 mod policy;
 
+mod throttle;
+
 mod producer;
 
 mod failover;
@@ -22,6 +24,8 @@ mod failover;
 mod repoint;
 
 mod replicas;
+
+mod view;
 
 mod session;
 

@@ -18,7 +18,7 @@ use super::diagnose::{self, Report};
 use super::error::ApiError;
 use super::guard::Guard;
 use super::inspect::{self, Findings};
-use super::traffic::Meter;
+use super::traffic::TrafficMeter;
 use crate::client::groups;
 use crate::control::{Control, Status, TopicRow, operator, report};
 
@@ -27,7 +27,7 @@ const MAX_JOBS: usize = 2;
 
 struct Api {
     control: Arc<Control>,
-    meter: Arc<Meter>,
+    meter: Arc<TrafficMeter>,
     guard: Guard,
     jobs: Semaphore,
 }
@@ -36,13 +36,13 @@ type Shared = State<Arc<Api>>;
 type Body<T> = Result<Json<T>, JsonRejection>;
 type Answer<T> = Result<Json<T>, ApiError>;
 
-pub(super) fn routes(control: Arc<Control>, meter: Arc<Meter>, guard: Guard) -> Router {
+pub(super) fn routes(control: Arc<Control>, meter: Arc<TrafficMeter>, guard: Guard) -> Router {
     let api = Arc::new(Api { control, meter, guard, jobs: Semaphore::new(MAX_JOBS) });
     let topics = get(async |api: Shared| Json(report::topics(&api.control)));
     Router::new()
         .route("/status", get(async |api: Shared| Json(report::status(&api.control))))
         .route("/traffic", get(async |api: Shared| Json(api.meter.traffic())))
-        .route("/refusals", get(async |api: Shared| Json(api.control.hub.recent_refusals())))
+        .route("/refusals", get(async |api: Shared| Json(api.control.proxy.recent_refusals())))
         .route("/certificates", get(certificates))
         .route("/aliases", get(async |api: Shared| Json(report::aliases(&api.control))))
         .route("/topics", topics.post(create_topic).delete(delete_topic))
@@ -124,22 +124,23 @@ async fn delete_topic(
 }
 
 async fn check_unread(control: &Control, name: &str) -> anyhow::Result<()> {
-    let snapshot = control.hub.snapshot();
-    for (view, dialler) in snapshot.world.clusters.iter().zip(&snapshot.diallers) {
+    let routing = control.routing();
+    for (index, view) in routing.clusters.iter().enumerate() {
         let Some(topic) = view.directory.by_client_name(name)? else { continue };
         let code = &view.code;
-        let groups = groups::of_topic(view, dialler, &topic.cluster).await.with_context(|| {
-            format!(
-                "cannot tell whether a group on {code} is consuming {name} (--force skips this)"
-            )
-        })?;
-        let busy: Vec<_> = groups.into_iter().filter(|g| g.consuming).map(|g| g.name).collect();
+        let groups =
+            groups::readers(&control.client(index), &topic.cluster).await.with_context(|| {
+                format!(
+                    "cannot tell whether a group on {code} is consuming {name} (--force skips this)"
+                )
+            })?;
+        let busy: Vec<_> = groups.iter().filter(|g| g.is_consuming).map(|g| &*g.group.id).collect();
         if !busy.is_empty() {
             bail!("{name} is being consumed on {code} by {busy:?}; stop them, or use --force");
         }
     }
     // A consumer that assigns its own partitions is in no group's list of members.
-    if snapshot.world.holds.is_in_use(control.config().naming.shorten(name)) {
+    if routing.holds.is_in_use(control.config().naming.shorten(name)) {
         bail!(
             "a client is reading {name} through the bridge, or has a transaction on it; stop it, or use --force"
         );

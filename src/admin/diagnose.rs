@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio::time::timeout;
 
 use crate::config::{Cluster, Config};
-use crate::net::{self, Client, Dialler};
+use crate::net::{self, BrokerConnection, Dialler};
 use crate::routing::{Broker, BrokerAddr};
 
 const METADATA_DEADLINE: Duration = Duration::from_secs(8);
@@ -107,7 +107,7 @@ fn without_side(error: net::Error) -> anyhow::Error {
     anyhow::anyhow!("{}", error.cause())
 }
 
-async fn metadata(client: &mut Client) -> anyhow::Result<MetadataResponse> {
+async fn metadata(client: &mut BrokerConnection) -> anyhow::Result<MetadataResponse> {
     for offered in [client.version::<ProduceRequest>(), client.version::<FetchRequest>()] {
         offered.map_err(without_side).context("use a broker's port, not a controller's")?;
     }

@@ -27,7 +27,7 @@ impl Guard {
         let host = header("host").unwrap_or("");
         let same_origin = match (header("sec-fetch-site"), header("origin")) {
             // This one survives a reverse proxy that rewrites the host.
-            (Some(site), _) => matches!(site, "same-origin" | "none"),
+            (Some(known), _) => matches!(known, "same-origin" | "none"),
             (None, Some(origin)) => origin.split_once("://").is_some_and(|(_, from)| from == host),
             (None, None) => true,
         };

@@ -78,7 +78,7 @@ pub(super) fn client_name(control: &Control, name: &str) -> Result<ClientTopic, 
 }
 
 pub(super) async fn run(control: &Control, query: Query) -> Result<Findings, ApiError> {
-    let (config, snapshot) = (control.config(), control.hub.snapshot());
+    let (config, routing) = (control.config(), control.routing());
     let (name, search) = (client_name(control, &query.topic)?, query.search()?);
     let codes: Vec<&str> = config.clusters.iter().map(|cluster| &*cluster.code).collect();
     let is_chosen =
@@ -94,13 +94,13 @@ pub(super) async fn run(control: &Control, query: Query) -> Result<Findings, Api
         filtered = query.regex.is_some(), "records inspected"
     );
 
-    let sides = snapshot.world.clusters.iter().zip(&snapshot.diallers);
-    let reads = sides.filter(|(view, _)| is_chosen(&view.code)).filter_map(|(view, dialler)| {
+    let sides = routing.clusters.iter().zip(0..);
+    let reads = sides.filter(|(view, _)| is_chosen(&view.code)).filter_map(|(view, index)| {
         let (topic, search) = (view.directory.by_client_name(&name).ok()??, search.clone());
         Some(async move {
-            let scan = Scan::of(view, dialler, &topic.cluster, search);
-            let (scan, groups) =
-                tokio::join!(scan, groups::of_topic(view, dialler, &topic.cluster));
+            let client = control.client(index);
+            let scan = Scan::of(&view.code, &client, &topic.cluster, search);
+            let (scan, groups) = tokio::join!(scan, groups::readers(&client, &topic.cluster));
             (&*view.code, scan, groups)
         })
     });
@@ -151,7 +151,7 @@ impl Query {
 
 impl Findings {
     /// Takes in all of one cluster's results but the records, which are handed back.
-    fn add(&mut self, code: &str, scan: Scan, groups: anyhow::Result<Vec<groups::Group>>) -> Kept {
+    fn add(&mut self, code: &str, scan: Scan, groups: anyhow::Result<Vec<groups::Reader>>) -> Kept {
         self.scanned += scan.scanned;
         self.warnings.extend(scan.warnings.iter().map(|warning| format!("{code}: {warning}")));
         self.partitions.extend(scan.logs.iter().map(|(&partition, log)| Partition {
@@ -171,7 +171,7 @@ impl Findings {
             });
             let lag_by_partition: BTreeMap<i32, i64> = behind.collect();
             let lag = lag_by_partition.values().copied().reduce(i64::saturating_add);
-            let (name, state) = (group.name, group.state);
+            let (name, state) = (group.group.id.to_string(), group.group.state);
             GroupLag { cluster: code.into(), name, state, lag, lag_by_partition }
         }));
         scan.kept

@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
 use bytes::Bytes;
-use kafka_protocol::ResponseError;
 
 use super::record::Record;
 use super::search::{Kept, Search};
-use crate::client::Leaders;
+use crate::client::ClusterClient;
+use crate::client::partitions::{Layout, Position};
+use crate::topics::ClusterTopic;
+
 use crate::kafka::batch::{self, Batch};
 use crate::kafka::unpack;
-use crate::net::Dialler;
-use crate::session::View;
 
 const MAX_RECORDS_READ: usize = 100_000;
 const MAX_BYTES_READ: usize = 256 << 20;
@@ -45,61 +45,60 @@ struct Progress {
 impl Scan {
     /// Nothing if the cluster has no such topic.
     pub async fn of(
-        view: &View,
-        dialler: &Dialler,
-        topic: &str,
+        code: &str,
+        cluster: &ClusterClient,
+        topic: &ClusterTopic,
         search: Search,
     ) -> anyhow::Result<Option<Self>> {
-        let seeds: Vec<_> = view.brokers.iter().map(|broker| broker.addr.clone()).collect();
-        let mut leaders = match Leaders::of(dialler, &seeds, topic).await {
-            Err(e) if e.downcast_ref() == Some(&ResponseError::UnknownTopicOrPartition) => {
-                return Ok(None);
-            }
-            found => found?,
-        };
-        let all = leaders.partitions();
-        if let Some(asked) = search.partition.filter(|asked| !all.contains(asked)) {
-            bail!("there is no partition {asked}: the topic has 0 to {}", all.len().max(1) - 1);
+        let layout = Layout::of(cluster, [topic], |_, _| true).await?;
+        let count @ 1.. = layout.partitions(topic)? else { return Ok(None) };
+        if let Some(asked) = search.partition.filter(|asked| !(0..count).contains(asked)) {
+            bail!("there is no partition {asked}: the topic has 0 to {}", count - 1);
         }
         let mut scan = Self {
             logs: BTreeMap::new(),
             kept: Kept::new(&search),
             scanned: 0,
             warnings: Vec::new(),
-            code: view.code.to_string(),
+            code: code.into(),
             search,
             began: Instant::now(),
             bytes: 0,
         };
-        let turns = scan.plan(&mut leaders).await;
+        for partition in 0..count {
+            layout
+                .log(topic, partition)
+                .err()
+                .into_iter()
+                .for_each(|error| scan.warn(partition, &error));
+        }
+        let turns = scan.plan(&layout).await;
         ensure!(!scan.logs.is_empty(), "{}", scan.warnings.join("; "));
-        scan.read(&mut leaders, turns).await.map(Some)
+        scan.read(&layout, topic, turns).await.map(Some)
     }
 
     /// Leaves out, with a warning, the partitions that fail.
-    async fn offsets(
-        &mut self,
-        leaders: &mut Leaders<'_>,
-        time: i64,
-    ) -> BTreeMap<i32, Option<i64>> {
-        let found = leaders.offsets(time).await.into_iter().filter_map(|(partition, offset)| {
-            Some((partition, offset.map_err(|error| self.warn(partition, &error)).ok()?))
+    async fn offsets(&mut self, layout: &Layout, position: Position) -> BTreeMap<i32, Option<i64>> {
+        let found = BTreeMap::from_iter(layout.offsets_or_errors(position).await);
+        let found = found.into_iter().filter_map(|((_, partition), offset)| {
+            let offset = offset.map_err(|error| self.warn(partition, &error)).ok()?;
+            Some((partition, (offset >= 0).then_some(offset)))
         });
         found.collect()
     }
 
     /// The offsets to read in each partition.
-    async fn plan(&mut self, leaders: &mut Leaders<'_>) -> VecDeque<Progress> {
+    async fn plan(&mut self, layout: &Layout) -> VecDeque<Progress> {
         let search = self.search.clone();
-        let starts = self.offsets(leaders, Leaders::START).await;
-        let ends = self.offsets(leaders, Leaders::END).await.into_iter();
+        let starts = self.offsets(layout, Position::Start).await;
+        let ends = self.offsets(layout, Position::HighWatermark).await.into_iter();
         self.logs = ends.filter_map(|(p, end)| Some((p, (*starts.get(&p)?)?..end?))).collect();
         let mut spans = self.logs.clone();
         spans.retain(|partition, _| search.partition.is_none_or(|asked| asked == *partition));
         for (time, is_start) in [(search.since_ms, true), (search.until_ms.map(|ms| ms + 1), false)]
         {
             let Some(time) = time else { continue };
-            let found = self.offsets(leaders, time).await;
+            let found = self.offsets(layout, Position::Time(time)).await;
             spans.retain(|partition, span| {
                 let Some(at) = found.get(partition) else { return false };
                 let at = at.unwrap_or(span.end).min(span.end);
@@ -134,7 +133,8 @@ impl Scan {
     /// The partitions take turns, so that a search which stops at its bound has seen some of each.
     async fn read(
         mut self,
-        leaders: &mut Leaders<'_>,
+        layout: &Layout,
+        topic: &ClusterTopic,
         mut turns: VecDeque<Progress>,
     ) -> anyhow::Result<Self> {
         while let Some(mut turn) = turns.pop_front() {
@@ -146,9 +146,9 @@ impl Scan {
                 break;
             }
             let (partition, from) = (turn.partition, turn.unread.start);
-            match leaders.fetch(partition, from).await {
+            match layout.log(topic, partition)?.fetch(from).await {
                 Err(error) => self.warn(partition, &error),
-                Ok(batches) => {
+                Ok((batches, _)) => {
                     // Inflating and matching would hold up the probes, which share this thread.
                     let work = move || {
                         self.take_all(&batches, &mut turn);

@@ -21,7 +21,7 @@ use tracing::warn;
 
 use super::guard::Guard;
 use super::token::{self, TokenFile};
-use super::traffic::Meter;
+use super::traffic::TrafficMeter;
 use super::{api, assets};
 use crate::config::Config;
 use crate::control::{Control, report};
@@ -69,7 +69,7 @@ impl Port {
     /// Answers until the handle is dropped.
     pub fn serve(self, control: Arc<Control>) -> AbortOnDropHandle<()> {
         let Self { listener, guard, token_file } = self;
-        let meter = Arc::new(Meter::default());
+        let meter = Arc::new(TrafficMeter::default());
         let router = Router::new()
             .route("/metrics", get(metrics))
             .route("/healthz", get(async || "ok\n"))

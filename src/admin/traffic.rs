@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use crate::control::Control;
 use crate::metrics::TopicTotals;
-use crate::policy::{Direction, QuotaScope, Quotas};
+use crate::throttle::{Direction, QuotaScope, Quotas};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const SAMPLES: usize = 301;
@@ -37,7 +37,7 @@ pub(crate) struct Series {
 }
 
 #[derive(Default)]
-pub(super) struct Meter(Mutex<Readings>);
+pub(super) struct TrafficMeter(Mutex<Readings>);
 
 #[derive(Default)]
 struct Readings {
@@ -45,12 +45,12 @@ struct Readings {
     topic_bytes: BTreeMap<String, [u64; 2]>,
 }
 
-impl Meter {
+impl TrafficMeter {
     pub async fn run(&self, control: &Control) {
         let mut last = Instant::now();
         loop {
             let (topics, now) = (control.metrics.topic_totals(), Instant::now());
-            self.readings().take(topics, &control.hub.snapshot().world.quotas, now - last);
+            self.readings().take(topics, &control.proxy.snapshot().routing.quotas, now - last);
             last = now;
             sleep(INTERVAL).await;
         }

@@ -4,7 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::mpsc::{self, SyncSender};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context as _;
@@ -20,15 +20,18 @@ use tracing_subscriber::registry::LookupSpan;
 /// Anyone who reaches a port can cause refusals, and should not be able to fill the disk at will.
 const MAX_REFUSALS_A_SECOND: u32 = 100;
 
+/// With this many events unwritten, whoever raises the next one waits: none is dropped.
+const QUEUE: usize = 10_000;
+
 /// Has a filter of its own, so the log's level never thins the audit log.
-pub(crate) fn layer<S>(path: &Path) -> anyhow::Result<impl Layer<S> + use<S>>
+pub(crate) fn layer<S>(path: &Path) -> anyhow::Result<(impl Layer<S> + use<S>, Flush)>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let file = open(path).with_context(|| {
         format!("cannot write to {}; create its folder or change `log.audit_file`", path.display())
     })?;
-    let sink = Sink {
+    let mut sink = Sink {
         path: path.into(),
         file,
         second: Instant::now(),
@@ -36,16 +39,47 @@ where
         skipped: 0,
         is_failing: false,
     };
-    Ok(Audit(Mutex::new(sink)).with_filter(Targets::new().with_target("audit", LevelFilter::TRACE)))
+    // A thread of its own, so that a slow disk holds up no connection.
+    let (queue, queued) = mpsc::sync_channel(QUEUE);
+    std::thread::spawn(move || {
+        for job in queued {
+            match job {
+                Job::Write(fields) => sink.record(fields, Instant::now()),
+                Job::Confirm(done) => drop(done),
+            }
+        }
+    });
+    let filter = Targets::new().with_target("audit", LevelFilter::TRACE);
+    Ok((Audit(queue.clone()).with_filter(filter), Flush(queue)))
 }
 
-struct Audit(Mutex<Sink>);
+enum Job {
+    Write(Map<String, Value>),
+    Confirm(SyncSender<()>),
+}
+
+struct Audit(SyncSender<Job>);
 
 impl<S: Subscriber> Layer<S> for Audit {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let mut fields = Fields::default();
         event.record(&mut fields);
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).record(fields.0, Instant::now());
+        fields.0.insert(
+            "time".into(),
+            humantime::format_rfc3339_millis(SystemTime::now()).to_string().into(),
+        );
+        let _the_thread_never_ends = self.0.send(Job::Write(fields.0));
+    }
+}
+
+/// Dropping it waits until the events so far are written.
+#[derive(Clone)]
+pub(crate) struct Flush(SyncSender<Job>);
+
+impl Drop for Flush {
+    fn drop(&mut self) {
+        let (done, confirmed) = mpsc::sync_channel(0);
+        let _ends_with_the_sender = (self.0.send(Job::Confirm(done)), confirmed.recv());
     }
 }
 
@@ -74,8 +108,6 @@ impl Sink {
         if self.skipped > 0 {
             fields.insert("refusals_skipped".into(), std::mem::take(&mut self.skipped).into());
         }
-        let time = humantime::format_rfc3339_millis(SystemTime::now());
-        fields.insert("time".into(), time.to_string().into());
 
         // Opening it anew follows a rotation. The old handle serves if descriptors have run out.
         if let Ok(file) = open(&self.path) {
@@ -139,13 +171,16 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let [path, rotated] = ["audit", "audit.1"].map(|name| dir.path().join(name));
         let forged = "a\"}\n{\"event\":\"login\"}";
-        let subscriber = tracing_subscriber::registry().with(layer(&path).unwrap());
+        let (layer, flush) = layer(&path).unwrap();
+        let subscriber = tracing_subscriber::registry().with(layer);
         tracing::subscriber::with_default(subscriber, || {
             info!(target: "audit", event = "refusal", identity = forged);
             info!(event = "not for the audit log");
+            drop(flush.clone());
             std::fs::rename(&path, &rotated).unwrap();
             info!(target: "audit", event = "login", count = 2);
         });
+        drop(flush);
         let ([old], [new]) = (&lines(&rotated)[..], &lines(&path)[..]) else { panic!() };
         assert_eq!(old["identity"], forged);
         assert_eq!((&new["event"], &new["count"]), (&"login".into(), &2.into()));

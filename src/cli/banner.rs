@@ -4,7 +4,8 @@ use super::output::{rate, size, table};
 use super::target::reachable;
 use crate::config::Config;
 use crate::control::Status;
-use crate::policy::{QuotaScope, in_hours};
+use crate::policy::in_hours;
+use crate::throttle::QuotaScope;
 
 pub(super) fn running(config: &Config, status: &Status) -> String {
     let ranges = status.ranges.iter().map(|range| {

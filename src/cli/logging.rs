@@ -10,7 +10,7 @@ use tracing_subscriber::{EnvFilter, Layer, fmt};
 use super::audit;
 use crate::config::Log;
 
-pub(super) fn start(log: &Log) -> anyhow::Result<()> {
+pub(super) fn start(log: &Log) -> anyhow::Result<Option<audit::Flush>> {
     // Libraries are left out: their finer levels dump what goes over the wire, secrets included.
     // What rdkafka has to say comes back as the errors of its calls.
     let filter = EnvFilter::try_new(format!("hermes_bridge={0},audit={0}", log.level))?;
@@ -25,6 +25,7 @@ pub(super) fn start(log: &Log) -> anyhow::Result<()> {
             lines.with_target(false).with_ansi(colours).boxed()
         }
     };
-    let audit = log.audit_file.as_deref().map(audit::layer).transpose()?;
-    Ok(tracing_subscriber::registry().with(lines.with_filter(filter)).with(audit).try_init()?)
+    let (audit, flush) = log.audit_file.as_deref().map(audit::layer).transpose()?.unzip();
+    tracing_subscriber::registry().with(lines.with_filter(filter)).with(audit).try_init()?;
+    Ok(flush)
 }

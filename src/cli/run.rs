@@ -36,7 +36,7 @@ pub(super) struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.source.load(args.state_dir)?;
-    logging::start(&config.log)?;
+    let _flush = logging::start(&config.log)?;
     let running = Running::start(config).await?;
     // A closed standard output is no reason to refuse clients.
     let _ = output::print(&running.banner());

@@ -8,10 +8,13 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::{Request, StrBytes};
 
 use super::pool::Pool;
+use crate::config::Cluster;
 use crate::routing::Broker;
 
 /// Under the time that a connection waits for a look-up.
 pub(super) const DEADLINE: Duration = Duration::from_secs(8);
+
+pub(super) const LEFT_OUT: &str = "the broker's answer leaves it out";
 
 pub(crate) struct ClusterClient {
     pub pool: Arc<Pool>,
@@ -22,6 +25,11 @@ pub(crate) struct ClusterClient {
 }
 
 impl ClusterClient {
+    /// For a command, which knows only the bootstrap list.
+    pub fn bootstrap(cluster: &Cluster) -> anyhow::Result<Self> {
+        let brokers = cluster.bootstrap.iter().map(|addr| Broker { id: -1, addr: addr.clone() });
+        Ok(Self { pool: Pool::new(cluster)?, brokers: brokers.collect(), problem: String::new() })
+    }
     /// Asks one broker after another, until one gives an answer that `is_final`.
     pub(super) async fn call_until<R: Request>(
         &self,

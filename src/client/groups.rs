@@ -1,213 +1,188 @@
 //! Consumer groups, as their coordinators see them.
 
-use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use futures_util::future::try_join_all;
-use kafka_protocol::error::ParseResponseErrorCode;
-use kafka_protocol::messages::FindCoordinatorRequest;
-use kafka_protocol::messages::list_groups_response::ListedGroup;
-use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
-use kafka_protocol::messages::{
-    ConsumerGroupDescribeRequest, DescribeGroupsRequest, GroupId, ListGroupsRequest,
-    OffsetFetchRequest, ShareGroupDescribeRequest,
-};
-use kafka_protocol::protocol::Request;
-use kafka_protocol::protocol::StrBytes;
-use tokio::time::timeout;
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::{Request, StrBytes};
 
-use super::cluster::{self, ClusterClient};
+use super::cluster::{ClusterClient, DEADLINE, check};
+use super::partitions::Partition;
+use super::pool::Pool;
 use crate::kafka::membership::{self, Blob};
-use crate::net::{Client, Dialler};
-use crate::routing::Broker;
-use crate::routing::BrokerAddr;
-use crate::session::View;
+use crate::routing::{Broker, BrokerAddr};
 use crate::topics::ClusterTopic;
 
-const DEADLINE: Duration = Duration::from_secs(15);
-/// The last version that takes one group, which every broker still serves.
-const OFFSET_FETCH: i16 = 7;
+/// The last versions that take one group, which every broker still serves.
+const FIND_ONE: i16 = 3;
+const FETCH_ONE: i16 = 7;
 
+/// A group at its coordinator.
 pub(crate) struct Group {
     /// As on the cluster.
-    pub name: String,
+    pub id: StrBytes,
+    /// Both are empty unless the group was listed. A broker that names no kind has only classic groups.
     pub state: String,
-    pub consuming: bool,
-    /// Committed offsets by partition.
+    kind: String,
+    coordinator: BrokerAddr,
+    pool: Arc<Pool>,
+}
+
+/// Every group of the cluster, by id.
+pub(crate) async fn list(cluster: &ClusterClient) -> anyhow::Result<Vec<Group>> {
+    ensure!(!cluster.brokers.is_empty(), "{}", cluster.problem);
+    let on_broker = async |broker: &Broker| {
+        let listing =
+            cluster.pool.call(&broker.addr, &ListGroupsRequest::default(), DEADLINE).await?;
+        check(listing.error_code, None).context("the broker would not list groups")?;
+        anyhow::Ok(Vec::from_iter(listing.groups.into_iter().map(|listed| Group {
+            id: listed.group_id.to_string().into(),
+            state: listed.group_state.to_string(),
+            kind: listed.group_type.to_string(),
+            coordinator: broker.addr.clone(),
+            pool: cluster.pool.clone(),
+        })))
+    };
+    let calls = Vec::from_iter(cluster.brokers.iter().map(on_broker));
+    let mut groups = Vec::from_iter(try_join_all(calls).await?.into_iter().flatten());
+    groups.sort_by(|a, b| a.id.cmp(&b.id));
+    Ok(groups)
+}
+
+impl Group {
+    pub async fn find(cluster: &ClusterClient, id: &StrBytes) -> anyhow::Result<Self> {
+        let request = FindCoordinatorRequest::default().with_key(id.clone());
+        let found = cluster.call_until(&request, FIND_ONE, |_| true).await?;
+        check(found.error_code, None)?;
+        let broker = Broker::from_wire(found.node_id.0, &found.host, found.port)
+            .context("it names no broker")?;
+        let (state, kind) = Default::default();
+        Ok(Self {
+            id: id.clone(),
+            state,
+            kind,
+            coordinator: broker.addr,
+            pool: cluster.pool.clone(),
+        })
+    }
+
+    pub fn is_live(&self) -> bool {
+        !matches!(&*self.state, "Empty" | "Dead")
+    }
+
+    /// All of its committed offsets.
+    pub async fn offsets(&self) -> anyhow::Result<BTreeMap<Partition, i64>> {
+        let mut offsets = BTreeMap::new();
+        if self.kind == "share" {
+            return Ok(offsets);
+        }
+        let request =
+            OffsetFetchRequest::default().with_group_id(self.id.clone().into()).with_topics(None);
+        let fetched =
+            self.pool.call_up_to(&self.coordinator, &request, FETCH_ONE, DEADLINE).await?;
+        check(fetched.error_code, None)?;
+        for topic in fetched.topics {
+            let name = ClusterTopic::new(topic.name.to_string())?;
+            let committed = topic.partitions.iter().filter(|p| p.committed_offset >= 0);
+            offsets
+                .extend(committed.map(|p| ((name.clone(), p.partition_index), p.committed_offset)));
+        }
+        Ok(offsets)
+    }
+
+    /// The topics that its members have, or the one member of a classic group. Nothing if the
+    /// coordinator does not tell: during a rebalance, and for Streams' own kind of group.
+    pub async fn topics(&self, member: Option<&str>) -> anyhow::Result<Option<Vec<String>>> {
+        let ids = vec![GroupId(self.id.clone())];
+        Ok(match &*self.kind {
+            "classic" | "" => {
+                let group = self
+                    .call(DescribeGroupsRequest::default().with_groups(ids))
+                    .await?
+                    .groups
+                    .pop();
+                group.filter(|group| group.error_code == 0).and_then(|group| {
+                    let members = group.members.iter().filter(|known| {
+                        &*group.protocol_type == "consumer"
+                            && member.is_none_or(|id| id == &*known.member_id)
+                    });
+                    let is_told =
+                        &*group.group_state == "Stable" || members.clone().next().is_none();
+                    let topics = members.flat_map(|m| {
+                        membership::topics_in(Blob::Subscription, &m.member_metadata)
+                    });
+                    is_told.then(|| topics.collect())
+                })
+            }
+            "consumer" => {
+                let group = self
+                    .call(ConsumerGroupDescribeRequest::default().with_group_ids(ids))
+                    .await?
+                    .groups
+                    .pop();
+                group.filter(|group| group.error_code == 0).map(|group| {
+                    let assigned =
+                        group.members.iter().flat_map(|m| &m.target_assignment.topic_partitions);
+                    assigned.map(|topic| topic.topic_name.to_string()).collect()
+                })
+            }
+            "share" => {
+                let groups = self
+                    .call(ShareGroupDescribeRequest::default().with_group_ids(ids))
+                    .await?
+                    .groups;
+                let members = groups.iter().flat_map(|group| &group.members);
+                Some(
+                    members
+                        .flat_map(|m| &m.subscribed_topic_names)
+                        .map(|name| name.to_string())
+                        .collect(),
+                )
+            }
+            _ => None,
+        })
+    }
+
+    async fn call<R: Request>(&self, request: R) -> anyhow::Result<R::Response> {
+        self.pool.call(&self.coordinator, &request, DEADLINE).await
+    }
+}
+
+/// A group that is consuming a topic, or has committed offsets in it.
+pub(crate) struct Reader {
+    pub group: Group,
+    pub is_consuming: bool,
+    /// By partition.
     pub offsets: BTreeMap<i32, i64>,
 }
 
-/// Those that are consuming the topic or have committed offsets in it, by name.
-pub(crate) async fn of_topic(
-    view: &View,
-    dialler: &Dialler,
+pub(crate) async fn readers(
+    cluster: &ClusterClient,
     topic: &ClusterTopic,
-) -> anyhow::Result<Vec<Group>> {
-    ensure!(!view.brokers.is_empty(), "the cluster has not answered yet");
-    ensure!(view.versions.contains_key(&ListGroupsRequest::KEY), "the cluster cannot list groups");
-    let partitions = view.catalog.get(topic).map_or(0, |entry| entry.partitions);
-    let each = view.brokers.iter().map(|broker| on_broker(broker, dialler, topic, partitions));
-    let found =
-        timeout(DEADLINE, try_join_all(each)).await.context("listing groups timed out")??;
-    let mut groups: Vec<Group> = found.into_iter().flatten().collect();
-    groups.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(groups)
-}
-
-async fn on_broker(
-    broker: &Broker,
-    dialler: &Dialler,
-    topic: &ClusterTopic,
-    partitions: i32,
-) -> anyhow::Result<Vec<Group>> {
-    let mut client = dialler.client(&broker.addr).await?;
-    let listing = client.call(&ListGroupsRequest::default()).await?;
-    check(listing.error_code, "list groups")?;
-    let assigned = assignments(&mut client, &listing.groups, topic).await?;
-
-    let mut groups = Vec::new();
-    for listed in listing.groups {
-        let offsets = match &*listed.group_type {
-            "share" => BTreeMap::new(),
-            _ => offsets(&mut client, &listed.group_id, topic, partitions).await?,
+) -> anyhow::Result<Vec<Reader>> {
+    let reader = async |group: Group| {
+        // A group that has gone since the listing, or that this login may not read, has no offsets.
+        let offsets = match group.offsets().await {
+            Err(error) if error.is::<super::cluster::BrokerError>() => BTreeMap::new(),
+            offsets => offsets?,
         };
-        // Assignments are not shown during a rebalance, nor for Streams' own kind of group.
-        let is_live = !matches!(&*listed.group_state, "Empty" | "Dead");
-        let guess = is_live && !offsets.is_empty();
-        let consuming = assigned.get(&listed.group_id).copied().unwrap_or(guess);
-        if consuming || !offsets.is_empty() {
-            let (name, state) = (listed.group_id.to_string(), listed.group_state.to_string());
-            groups.push(Group { name, state, consuming, offsets });
-        }
-    }
-    Ok(groups)
-}
-
-/// Whether each group has a member on the topic, for the groups that tell.
-async fn assignments(
-    client: &mut Client,
-    groups: &[ListedGroup],
-    topic: &str,
-) -> anyhow::Result<HashMap<GroupId, bool>> {
-    let of_kinds = |kinds: &[&str]| {
-        let fitting = groups.iter().filter(|group| kinds.contains(&&*group.group_type));
-        Some(fitting.map(|group| group.group_id.clone()).collect::<Vec<_>>())
-            .filter(|ids| !ids.is_empty())
+        let own = offsets.into_iter().filter(|((name, _), _)| name == topic);
+        let offsets: BTreeMap<_, _> =
+            own.map(|((_, partition), offset)| (partition, offset)).collect();
+        let topics = if group.is_live() { group.topics(None).await? } else { Some(Vec::new()) };
+        let is_consuming =
+            topics.map_or(!offsets.is_empty(), |all| all.iter().any(|name| **name == **topic));
+        anyhow::Ok((is_consuming || !offsets.is_empty()).then_some(Reader {
+            group,
+            is_consuming,
+            offsets,
+        }))
     };
-    let mut known = HashMap::new();
-    // A broker that names no kinds has only classic groups.
-    if let Some(ids) = of_kinds(&["classic", ""]) {
-        let described = client.call(&DescribeGroupsRequest::default().with_groups(ids)).await?;
-        let settled = described.groups.into_iter().filter(|group| {
-            group.error_code == 0 && matches!(&*group.group_state, "Stable" | "Empty")
-        });
-        known.extend(settled.map(|group| {
-            let on_topic = group.members.iter().any(|m| assigns(&m.member_assignment, topic));
-            (group.group_id, &*group.protocol_type == "consumer" && on_topic)
-        }));
+    let mut readers = Vec::new();
+    for group in list(cluster).await? {
+        readers.extend(reader(group).await?);
     }
-    if let Some(ids) = of_kinds(&["consumer"]) {
-        let request = ConsumerGroupDescribeRequest::default().with_group_ids(ids);
-        for group in client.call(&request).await?.groups.into_iter().filter(|g| g.error_code == 0) {
-            let mut topics =
-                group.members.iter().flat_map(|m| &m.target_assignment.topic_partitions);
-            known.insert(group.group_id.clone(), topics.any(|t| &**t.topic_name == topic));
-        }
-    }
-    if let Some(ids) = of_kinds(&["share"]) {
-        let request = ShareGroupDescribeRequest::default().with_group_ids(ids);
-        for group in client.call(&request).await?.groups {
-            let mut topics = group.members.iter().flat_map(|m| &m.subscribed_topic_names);
-            known.insert(group.group_id.clone(), topics.any(|name| &***name == topic));
-        }
-    }
-    Ok(known)
-}
-
-fn assigns(assignment: &[u8], topic: &str) -> bool {
-    membership::topics_in(Blob::Assignment, assignment).iter().any(|name| name == topic)
-}
-
-async fn offsets(
-    client: &mut Client,
-    group: &GroupId,
-    topic: &ClusterTopic,
-    partitions: i32,
-) -> anyhow::Result<BTreeMap<i32, i64>> {
-    let wanted = OffsetFetchRequestTopic::default()
-        .with_name(topic.to_wire().into())
-        .with_partition_indexes((0..partitions).collect());
-    let request =
-        OffsetFetchRequest::default().with_group_id(group.clone()).with_topics(Some(vec![wanted]));
-
-    // A group that has gone since the listing, or that this login may not read, has no offsets.
-    let topics = client.call_up_to(&request, OFFSET_FETCH).await?.topics;
-    let committed = topics.iter().flat_map(|t| &t.partitions).filter(|p| p.committed_offset >= 0);
-    Ok(committed.map(|p| (p.partition_index, p.committed_offset)).collect())
-}
-
-fn check(code: i16, what: &str) -> anyhow::Result<()> {
-    code.err().map_or(Ok(()), Err).with_context(|| format!("the broker would not {what}"))
-}
-
-async fn coordinator(cluster: &ClusterClient, group: &StrBytes) -> anyhow::Result<BrokerAddr> {
-    /// The last version that takes one key.
-    const ONE_KEY: i16 = 3;
-    let request = FindCoordinatorRequest::default().with_key(group.clone());
-    let found = cluster.call_until(&request, ONE_KEY, |_| true).await?;
-    cluster::check(found.error_code, None)?;
-    Ok(Broker::from_wire(found.node_id.0, &found.host, found.port)
-        .context("it names no broker")?
-        .addr)
-}
-
-/// The topics that a member of a classic group subscribes to.
-pub(crate) async fn member_topics(
-    cluster: &ClusterClient,
-    group: &StrBytes,
-    member: &str,
-) -> anyhow::Result<Vec<String>> {
-    let request = DescribeGroupsRequest::default().with_groups(vec![group.clone().into()]);
-    let described =
-        cluster.pool.call(&coordinator(cluster, group).await?, &request, cluster::DEADLINE).await?;
-    let group = described.groups.first().context("the answer leaves the group out")?;
-    cluster::check(group.error_code, None)?;
-    let member = group.members.iter().find(|known| &*known.member_id == member);
-    let Some(member) = member.filter(|_| &*group.protocol_type == "consumer") else {
-        return Ok(Vec::new());
-    };
-    ensure!(&*group.group_state == "Stable", "a group shows no subscriptions while it rebalances");
-    Ok(membership::topics_in(Blob::Subscription, &member.member_metadata))
-}
-
-/// The topics in which a group has committed an offset.
-pub(crate) async fn committed_topics(
-    cluster: &ClusterClient,
-    group: &StrBytes,
-) -> anyhow::Result<Vec<String>> {
-    let request =
-        OffsetFetchRequest::default().with_group_id(group.clone().into()).with_topics(None);
-    let address = coordinator(cluster, group).await?;
-    let fetched =
-        cluster.pool.call_up_to(&address, &request, OFFSET_FETCH, cluster::DEADLINE).await?;
-    cluster::check(fetched.error_code, None)?;
-    let topics =
-        fetched.topics.iter().filter(|t| t.partitions.iter().any(|p| p.committed_offset >= 0));
-    Ok(topics.map(|topic| topic.name.to_string()).collect())
-}
-
-/// The ids of all groups.
-pub(crate) async fn list(cluster: &ClusterClient) -> anyhow::Result<Vec<String>> {
-    ensure!(!cluster.brokers.is_empty(), "{}", cluster.problem);
-    let mut ids = Vec::new();
-    for broker in &cluster.brokers {
-        let listing = cluster
-            .pool
-            .call(&broker.addr, &ListGroupsRequest::default(), cluster::DEADLINE)
-            .await?;
-        cluster::check(listing.error_code, None)?;
-        ids.extend(listing.groups.iter().map(|group| group.group_id.to_string()));
-    }
-    Ok(ids)
+    Ok(readers)
 }

@@ -4,12 +4,12 @@
 mod cluster;
 pub(crate) mod configs;
 pub(crate) mod groups;
-mod leaders;
+mod log;
 pub(crate) mod partitions;
 mod pool;
 pub(crate) mod requests;
 pub(crate) mod topics;
 
 pub(crate) use cluster::{BrokerError, ClusterClient, check};
-pub(crate) use leaders::Leaders;
+pub(crate) use log::PartitionLog;
 pub(crate) use pool::Pool;

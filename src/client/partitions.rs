@@ -2,34 +2,55 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use anyhow::{Context, anyhow};
 use futures_util::future::join_all;
 use kafka_protocol::ResponseError as E;
+use kafka_protocol::messages::DescribeProducersRequest;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
-use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use kafka_protocol::messages::{DescribeProducersRequest, ListOffsetsRequest};
 use kafka_protocol::protocol::Request;
 use uuid::Uuid;
 
-use super::cluster::{ClusterClient, DEADLINE};
-use super::requests::{brokers_in, metadata_request};
+use super::cluster::{ClusterClient, DEADLINE, check};
+use super::log::PartitionLog;
+use super::pool::Pool;
+use super::requests::{brokers_in, metadata_request, offsets_request};
 use crate::producer::ProducerState;
 use crate::routing::BrokerAddr;
 use crate::topics::ClusterTopic;
 
-/// The times that stand for a log's two ends.
-pub(crate) const EARLIEST: i64 = -2;
-pub(crate) const LATEST: i64 = -1;
-const READ_COMMITTED: i8 = 1;
-
 pub(crate) type Partition = (ClusterTopic, i32);
+type ByTopic = BTreeMap<ClusterTopic, Vec<i32>>;
+
+/// Which offset of a log is asked for.
+#[derive(Clone, Copy)]
+pub(crate) enum Position {
+    Start,
+    /// The first at or after a time in milliseconds, or -1 if no record is as late.
+    Time(i64),
+    /// Before any open transaction.
+    LastStable,
+    HighWatermark,
+}
+
+impl Position {
+    /// As ListOffsets takes it.
+    pub fn timestamp(self) -> i64 {
+        match self {
+            Self::Start => -2,
+            Self::Time(time) => time,
+            Self::LastStable | Self::HighWatermark => -1,
+        }
+    }
+}
 
 /// Where some topics' partitions are.
-#[derive(Default)]
 pub(crate) struct Layout {
     /// Each topic's id and partition count. The count is zero for a topic that does not exist, and
-    /// one that has another error is left out.
+    /// one that has another error is in `errors`.
     pub topics: HashMap<ClusterTopic, (Uuid, i32)>,
-    by_leader: BTreeMap<BrokerAddr, BTreeMap<ClusterTopic, Vec<i32>>>,
+    errors: HashMap<ClusterTopic, i16>,
+    by_leader: BTreeMap<BrokerAddr, ByTopic>,
+    pool: std::sync::Arc<Pool>,
 }
 
 impl Layout {
@@ -41,13 +62,10 @@ impl Layout {
     ) -> anyhow::Result<Self> {
         let names = BTreeSet::from_iter(topics).into_iter().map(ClusterTopic::to_wire).collect();
         let response = cluster.call(&metadata_request(Some(names))).await?;
-        let (brokers, mut layout) = (brokers_in(&response), Self::default());
-        for topic in response
-            .topics
-            .iter()
-            .filter(|t| [0, E::UnknownTopicOrPartition.code()].contains(&t.error_code))
-        {
-            let name = ClusterTopic::new(topic.name.clone().unwrap_or_default().to_string())?;
+        let (brokers, (topics, errors, by_leader)) = (brokers_in(&response), Default::default());
+        let mut layout = Self { topics, errors, by_leader, pool: cluster.pool.clone() };
+        for topic in response.topics {
+            let name = ClusterTopic::new(topic.name.unwrap_or_default().to_string())?;
             for partition in topic.partitions.iter().filter(|p| is_wanted(&name, p.partition_index))
             {
                 let Some(leader) = brokers.iter().find(|b| b.id == partition.leader_id.0) else {
@@ -56,7 +74,11 @@ impl Layout {
                 let topics = layout.by_leader.entry(leader.addr.clone()).or_default();
                 topics.entry(name.clone()).or_default().push(partition.partition_index);
             }
-            layout.topics.insert(name, (topic.topic_id, topic.partitions.len() as i32));
+            if [0, E::UnknownTopicOrPartition.code()].contains(&topic.error_code) {
+                layout.topics.insert(name, (topic.topic_id, topic.partitions.len() as i32));
+            } else {
+                layout.errors.insert(name, topic.error_code);
+            }
         }
         Ok(layout)
     }
@@ -71,36 +93,73 @@ impl Layout {
         Self::of(cluster, topics, |topic, index| wanted.contains(&(&**topic, index))).await
     }
 
-    /// Each partition's first offset at or after a time, or -1 if it has no record as late. The
-    /// latest offset lies before any open transaction. A partition that fails is left out.
-    pub async fn offsets(&self, cluster: &ClusterClient, time: i64) -> HashMap<Partition, i64> {
-        let request = |topics: &BTreeMap<ClusterTopic, Vec<i32>>| {
-            let topics = topics.iter().map(|(name, partitions)| {
-                let entry = ListOffsetsPartition::default().with_timestamp(time);
-                let entries =
-                    partitions.iter().map(|index| entry.clone().with_partition_index(*index));
-                ListOffsetsTopic::default()
-                    .with_name(name.to_wire().into())
-                    .with_partitions(entries.collect())
-            });
-            let request = ListOffsetsRequest::default().with_replica_id((-1).into());
-            request.with_isolation_level(READ_COMMITTED).with_topics(topics.collect())
+    /// Zero for a topic that does not exist.
+    pub fn partitions(&self, topic: &ClusterTopic) -> anyhow::Result<i32> {
+        check(self.errors.get(topic).copied().unwrap_or(0), None)?;
+        Ok(self.topics.get(topic).context("the answer leaves the topic out")?.1)
+    }
+
+    pub fn log(&self, topic: &ClusterTopic, partition: i32) -> anyhow::Result<PartitionLog> {
+        let leads =
+            |(_, led): &(_, &ByTopic)| led.get(topic).is_some_and(|all| all.contains(&partition));
+        let leader = self.by_leader.iter().find(leads).map(|(leader, _)| leader.clone());
+        self.partitions(topic)?;
+        let leader =
+            leader.ok_or_else(|| check(E::LeaderNotAvailable.code(), None).unwrap_err())?;
+        Ok(PartitionLog {
+            pool: self.pool.clone(),
+            leader,
+            topic: topic.clone(),
+            partition,
+            deadline: DEADLINE,
+        })
+    }
+
+    /// A partition that fails is left out.
+    pub async fn offsets(&self, position: Position) -> HashMap<Partition, i64> {
+        let all = self.offsets_or_errors(position).await.into_iter();
+        all.filter_map(|(partition, offset)| Some((partition, offset.ok()?))).collect()
+    }
+
+    /// A partition with no leader is left out.
+    pub async fn offsets_or_errors(
+        &self,
+        position: Position,
+    ) -> HashMap<Partition, anyhow::Result<i64>> {
+        let isolation = i8::from(matches!(position, Position::LastStable));
+        let request = |topics: &ByTopic| {
+            offsets_request(topics, position.timestamp()).with_isolation_level(isolation)
         };
         let mut offsets = HashMap::new();
-        for topic in self.ask(cluster, request).await.into_iter().flat_map(|answer| answer.topics) {
-            let Ok(name) = ClusterTopic::new(topic.name.to_string()) else { continue };
-            let answered = topic.partitions.iter().filter(|p| p.error_code == 0);
-            offsets.extend(answered.map(|p| ((name.clone(), p.partition_index), p.offset)));
+        for (asked, answer) in self.by_leader.values().zip(self.ask(request).await) {
+            match answer {
+                Ok(answer) => {
+                    for topic in answer.topics {
+                        let Some((name, _)) = asked.get_key_value(&**topic.name) else { continue };
+                        offsets.extend(topic.partitions.iter().map(|p| {
+                            (
+                                (name.clone(), p.partition_index),
+                                check(p.error_code, None).map(|()| p.offset),
+                            )
+                        }));
+                    }
+                }
+                Err(error) => {
+                    for (name, all) in asked {
+                        offsets.extend(
+                            all.iter()
+                                .map(|index| ((name.clone(), *index), Err(anyhow!("{error:#}")))),
+                        );
+                    }
+                }
+            }
         }
         offsets
     }
 
     /// A partition that fails is left out.
-    pub async fn producers(
-        &self,
-        cluster: &ClusterClient,
-    ) -> HashMap<Partition, Vec<ProducerState>> {
-        let request = |topics: &BTreeMap<ClusterTopic, Vec<i32>>| {
+    pub async fn producers(&self) -> HashMap<Partition, Vec<ProducerState>> {
+        let request = |topics: &ByTopic| {
             let topics = topics.iter().map(|(name, partitions)| {
                 TopicRequest::default()
                     .with_name(name.to_wire().into())
@@ -109,7 +168,8 @@ impl Layout {
             DescribeProducersRequest::default().with_topics(topics.collect())
         };
         let mut producers = HashMap::new();
-        for topic in self.ask(cluster, request).await.into_iter().flat_map(|answer| answer.topics) {
+        for topic in self.ask(request).await.into_iter().flatten().flat_map(|answer| answer.topics)
+        {
             let Ok(name) = ClusterTopic::new(topic.name.to_string()) else { continue };
             for partition in topic.partitions.iter().filter(|p| p.error_code == 0) {
                 let all = partition.active_producers.iter().map(|p| ProducerState {
@@ -123,17 +183,16 @@ impl Layout {
         producers
     }
 
-    /// The responses of the leaders that answer.
+    /// Each leader's response, in the order of `by_leader`.
     async fn ask<R: Request>(
         &self,
-        cluster: &ClusterClient,
-        request: impl Fn(&BTreeMap<ClusterTopic, Vec<i32>>) -> R,
-    ) -> Vec<R::Response> {
+        request: impl Fn(&ByTopic) -> R,
+    ) -> Vec<anyhow::Result<R::Response>> {
         let requests =
             Vec::from_iter(self.by_leader.iter().map(|(leader, topics)| (leader, request(topics))));
-        let calls = Vec::from_iter(
-            requests.iter().map(|(leader, request)| cluster.pool.call(leader, request, DEADLINE)),
-        );
-        join_all(calls).await.into_iter().flatten().collect()
+        join_all(Vec::from_iter(
+            requests.iter().map(|(leader, request)| self.pool.call(leader, request, DEADLINE)),
+        ))
+        .await
     }
 }

@@ -10,9 +10,9 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::config::Cluster;
-use crate::net::{Client, Dialler};
+use crate::net::{BrokerConnection, Dialler};
 use crate::routing::{Broker, BrokerAddr};
-use crate::session::Versions;
+use crate::view::Versions;
 
 /// Calls to one broker at a time. After a switch, every producer's connection may ask for one.
 const MAX_CALLS: usize = 8;
@@ -24,7 +24,7 @@ pub(crate) struct Pool {
 }
 
 struct Connections {
-    idle: Vec<Client>,
+    idle: Vec<BrokerConnection>,
     turns: Arc<Semaphore>,
     /// As the broker last offered them.
     versions: Option<Arc<Versions>>,
@@ -52,7 +52,7 @@ impl Pool {
         highest: i16,
         deadline: Duration,
     ) -> anyhow::Result<R::Response> {
-        let call = async |mut client: Client| {
+        let call = async |mut client: BrokerConnection| {
             // A broker that lacks the API is not asked, and its connection stays good.
             let response = match client.version::<R>() {
                 Ok(_) => Ok(client.call_up_to(request, highest).await?),
@@ -69,7 +69,7 @@ impl Pool {
             {
                 return Ok(response?);
             }
-            let client = self.dialler.client(broker).await?;
+            let client = self.dialler.open(broker).await?;
             self.with(broker, |own| own.versions = Some(Arc::new(client.versions().clone())));
             Ok(call(client).await??)
         };

@@ -5,7 +5,8 @@ use super::field::Field;
 use super::listen::LARGEST_REQUEST;
 use super::reader::Table;
 use crate::kafka::batch::Codec;
-use crate::policy::{Limits, QuotaScope, Rates};
+use crate::policy::Limits;
+use crate::throttle::{QuotaScope, Rates};
 
 /// Hermes's rate in each direction.
 const DEFAULT_RATE: u64 = 2 << 20;

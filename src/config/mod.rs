@@ -34,9 +34,9 @@ pub(crate) use stamp::{Stamp, Stamps};
 
 use self::reader::MAX_TOML;
 use crate::failover::{CopyTopics, Failover};
-use crate::policy::Rates;
-use crate::session::Rules;
+use crate::throttle::Rates;
 use crate::topics::{Alias, Naming};
+use crate::view::Rules;
 
 pub(crate) struct Config {
     /// Nothing for a bridge that was started with flags alone.

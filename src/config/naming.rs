@@ -3,7 +3,7 @@
 use super::field::Field;
 use super::limits::rates_of;
 use super::reader::Table;
-use crate::policy::{QuotaScope, Rates};
+use crate::throttle::{QuotaScope, Rates};
 use crate::topics::{DEFAULT_NAMESPACE, Namespace, Naming, check_characters};
 
 const STATE_TOPIC: &str = "__hermes_bridge_state";

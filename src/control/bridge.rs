@@ -14,10 +14,10 @@ use super::store::Store;
 use super::{aliases, catalog, copies, health, lookups, reload, replicas, starts, store};
 use crate::config::Config;
 use crate::metrics::Metrics;
-use crate::proxy::{Hub, Listeners, Server};
+use crate::proxy::{Listeners, ProxyShared, Server};
 
 /// Time for a last heartbeat. If it does not get through, the other replicas notice a little later.
-const FAREWELL: Duration = Duration::from_millis(300);
+const LAST_HEARTBEAT: Duration = Duration::from_millis(300);
 
 /// A running bridge. Dropping it cuts every connection.
 pub(crate) struct Bridge {
@@ -57,11 +57,15 @@ impl Bridge {
         let state =
             ControlState::new(config.clone(), stored, uuid::Uuid::new_v4().to_string(), now());
         let (network, metrics) = (Network::new(&config)?, Arc::new(Metrics::new()));
-        let (hub, asks) =
-            Hub::new(&config.listen, metrics.clone(), network.snapshot(state.world.clone()));
-        let control = Arc::new(Control::new(state, network, hub.clone(), metrics));
+        let (proxy, lookups) = ProxyShared::new(
+            &config.listen,
+            metrics.clone(),
+            network.snapshot(state.routing.clone()),
+        );
+        let control = Arc::new(Control::new(state, network, proxy.clone(), metrics));
         reload::load_first_aliases(&control)?;
-        let server = listeners.serve(hub).context("cannot start the data path's threads")?;
+        let server =
+            Server::start(listeners, proxy).context("cannot start the data path's threads")?;
 
         let mut tasks = Tasks::default();
         for cluster in 0..config.clusters.len() {
@@ -73,7 +77,7 @@ impl Bridge {
             tasks.spawn("starts", starts::run(control.clone()));
         }
         tasks.spawn("replicas", replicas::run(control.clone()));
-        tasks.spawn("look-ups", lookups::run(control.clone(), asks));
+        tasks.spawn("look-ups", lookups::run(control.clone(), lookups));
         tasks.spawn("reload", reload::run(control.clone(), watcher));
         tasks.spawn("aliases", aliases::run(control.clone()));
         if let Some(store) = &store {
@@ -97,7 +101,7 @@ impl Bridge {
         self.control.update(|state| state.is_stopping = true);
         self.server.drain().await;
         if self.control.update(|state| state.peers.leave(Instant::now())) {
-            tokio::time::sleep(FAREWELL).await;
+            tokio::time::sleep(LAST_HEARTBEAT).await;
         }
         self.tasks.running.shutdown().await;
         if let Some(store) = self.store {

@@ -19,7 +19,7 @@ const IDENTITY: &str = "admin";
 pub(crate) async fn rescan(control: &Control) -> anyhow::Result<()> {
     let rescan = async |cluster| {
         catalog::sync(control, cluster).await?;
-        if control.world().is_pair() {
+        if control.routing().is_pair() {
             copies::read_configs(control, cluster).await;
         }
         Ok(())
@@ -37,7 +37,8 @@ pub(crate) async fn create_topic(
     ensure!(partitions.is_none_or(|count| count > 0), "a topic needs at least one partition");
     let active = control.state().active();
     let topics = [topic(control, active, name)?];
-    let other = control.world().is_pair().then(|| topic(control, 1 - active, name)).transpose()?;
+    let other =
+        control.routing().is_pair().then(|| topic(control, 1 - active, name)).transpose()?;
     match create(control, active, &topics, partitions, IDENTITY).await.pop() {
         Some(Err(NotCreated::Exists)) if other.is_some_and(|copy| !copy.exists()) => {
             copies::note_created(control, active, &topics).await;
@@ -51,28 +52,38 @@ pub(crate) async fn create_topic(
 /// Makes the missing copies of one topic or of all, and gives the second cluster's the settings of
 /// the first's. Returns how many topics needed something.
 pub(crate) async fn copy_topics(control: &Control, name: Option<&str>) -> anyhow::Result<usize> {
-    ensure!(control.world().is_pair(), "there is one cluster; copies need a second `[[clusters]]`");
+    ensure!(
+        control.routing().is_pair(),
+        "there is one cluster; copies need a second `[[clusters]]`"
+    );
     rescan(control).await.context("both clusters must answer")?;
-    let (world, one) = (control.world(), name.map(|name| topic(control, 0, name)).transpose()?);
-    let mut homes: Vec<ClusterTopic> = copies::visible_homes(&world).into_iter().cloned().collect();
-    homes.retain(|home| one.as_ref().is_none_or(|topic| topic.home == *home));
-    ensure!(one.is_none() || !homes.is_empty(), "there is no topic {}", name.unwrap_or_default());
+    let (routing, one) = (control.routing(), name.map(|name| topic(control, 0, name)).transpose()?);
+    let mut pair_names: Vec<ClusterTopic> =
+        copies::visible_pair_names(&routing).into_iter().cloned().collect();
+    pair_names.retain(|pair_name| one.as_ref().is_none_or(|topic| topic.pair_name == *pair_name));
+    ensure!(
+        one.is_none() || !pair_names.is_empty(),
+        "there is no topic {}",
+        name.unwrap_or_default()
+    );
     control.update(|state| {
-        homes.retain(|home| state.pair_facts(home).fault().is_some());
-        for home in &homes {
-            let counts =
-                state.pair_facts(home).copies.map(|copy| copy.map_or(0, |entry| entry.partitions));
-            state.change_copies(home, |record| {
+        pair_names.retain(|pair_name| state.pair_facts(pair_name).fault().is_some());
+        for pair_name in &pair_names {
+            let counts = state
+                .pair_facts(pair_name)
+                .copies
+                .map(|copy| copy.map_or(0, |entry| entry.partitions));
+            state.change_copies(pair_name, |record| {
                 (record.made, record.partitions) =
                     (counts.map(|count| count > 0), counts[0].max(counts[1]));
                 record.to_align = (record.made == [true; 2]).then_some(1);
             });
         }
     });
-    info!(target: "audit", event = "topic_admin", identity = IDENTITY, api = "copy", topic = name, count = homes.len(), "failover copies were asked for");
-    let errors = copies::even_out(control, &homes).await;
+    info!(target: "audit", event = "topic_admin", identity = IDENTITY, api = "copy", topic = name, count = pair_names.len(), "failover copies were asked for");
+    let errors = copies::even_out(control, &pair_names).await;
     control.update(|state| state.copy_errors.extend(errors));
-    Ok(homes.len())
+    Ok(pair_names.len())
 }
 
 /// Deletes each cluster's copy. It starts only if all clusters answer.
@@ -122,7 +133,7 @@ pub(crate) fn fail_over(control: &Control, code: Option<&str>) -> anyhow::Result
 }
 
 fn topic(control: &Control, cluster: usize, name: &str) -> anyhow::Result<Arc<Topic>> {
-    let topic = control.world().clusters[cluster].directory.by_client_name(name)?;
+    let topic = control.routing().clusters[cluster].directory.by_client_name(name)?;
     topic.filter(|topic| !topic.is_internal).with_context(|| {
         format!("{name} is not offered: its topic is internal, or goes by an alias")
     })

@@ -12,14 +12,14 @@ use crate::client::{ClusterClient, Pool};
 use crate::clock::Now;
 use crate::config::Config;
 use crate::metrics::Metrics;
-use crate::net::Door;
-use crate::proxy::{Hub, Snapshot};
-use crate::session::World;
+use crate::net::ClientAcceptor;
+use crate::proxy::{ProxyShared, ProxySnapshot};
+use crate::view::RoutingSnapshot;
 
 /// The parts of a config that hold sockets or keys.
 #[derive(Clone)]
 pub(super) struct Network {
-    pub door: Arc<Door>,
+    pub acceptor: Arc<ClientAcceptor>,
     /// One for each cluster.
     pub pools: Vec<Arc<Pool>>,
 }
@@ -27,17 +27,17 @@ pub(super) struct Network {
 impl Network {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
         let pools = config.clusters.iter().map(Pool::new).collect::<Result<_, _>>()?;
-        Ok(Self { door: Arc::new(Door::new(&config.listen.security)), pools })
+        Ok(Self { acceptor: Arc::new(ClientAcceptor::new(&config.listen.security)), pools })
     }
 
-    pub fn snapshot(&self, world: Arc<World>) -> Snapshot {
+    pub fn snapshot(&self, routing: Arc<RoutingSnapshot>) -> ProxySnapshot {
         let diallers = self.pools.iter().map(|pool| pool.dialler.clone()).collect();
-        Snapshot { world, door: self.door.clone(), diallers }
+        ProxySnapshot { routing, acceptor: self.acceptor.clone(), diallers }
     }
 }
 
 pub(crate) struct Control {
-    pub hub: Arc<Hub>,
+    pub proxy: Arc<ProxyShared>,
     pub metrics: Arc<Metrics>,
     pub(super) started_at: u64,
     pub(super) network: ArcSwap<Network>,
@@ -68,11 +68,11 @@ impl Control {
     pub(super) fn new(
         state: ControlState,
         network: Network,
-        hub: Arc<Hub>,
+        proxy: Arc<ProxyShared>,
         metrics: Arc<Metrics>,
     ) -> Self {
         Self {
-            hub,
+            proxy,
             metrics,
             started_at: now().unix,
             network: ArcSwap::from_pointee(network),
@@ -88,8 +88,8 @@ impl Control {
         self.state().config.clone()
     }
 
-    pub fn world(&self) -> Arc<World> {
-        self.hub.snapshot().world.clone()
+    pub fn routing(&self) -> Arc<RoutingSnapshot> {
+        self.proxy.snapshot().routing.clone()
     }
 
     pub(crate) fn client(&self, index: usize) -> ClusterClient {
@@ -110,14 +110,16 @@ impl Control {
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut ControlState) -> T) -> T {
         let mut state = self.state();
         let (outcome, was_starting) = (change(&mut state), state.was_starting);
-        let world = state.settle(self.hub.oldest_epoch(), now());
-        let (before, network) = (self.hub.snapshot(), self.network.load());
-        if world.activation.number != before.world.activation.number && !was_starting {
+        let routing = state.settle(self.proxy.oldest_epoch(), now());
+        let (before, network) = (self.proxy.snapshot(), self.network.load());
+        if routing.activation.number != before.routing.activation.number && !was_starting {
             self.metrics.failover(&state.clusters[state.active()].code);
         }
         // A reload always makes a new door, which stands for the diallers too.
-        if !Arc::ptr_eq(&world, &before.world) || !Arc::ptr_eq(&network.door, &before.door) {
-            self.hub.publish(network.snapshot(world));
+        if !Arc::ptr_eq(&routing, &before.routing)
+            || !Arc::ptr_eq(&network.acceptor, &before.acceptor)
+        {
+            self.proxy.publish(network.snapshot(routing));
             self.published.send_replace(());
         }
         self.updated.send_replace(());

@@ -2,6 +2,7 @@
 //! starts on a copy that it has not read.
 
 mod copies;
+mod probe;
 mod starts;
 mod switch;
 
@@ -9,5 +10,6 @@ pub(crate) use copies::{
     ConfigChanges, Copies, CopyAction, CopyFault, CopyRecord, CopySpec, CopyTopics, PairFacts,
     is_copied, is_essential,
 };
+pub(crate) use probe::{FailedWrite, WriteProbe};
 pub(crate) use starts::{GroupKey, GroupStart, GroupStarts, PendingReset, StartOffsets};
 pub(crate) use switch::{Activation, Failover, Health};

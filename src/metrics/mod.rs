@@ -20,8 +20,8 @@ use self::usage::Usage;
 pub(crate) use self::usage::{OTHER, TopicTotals};
 use crate::config::security::Expiry;
 use crate::kafka::APIS;
-use crate::policy::{Direction, Quotas};
 use crate::routing::Range;
+use crate::throttle::{Direction, Quotas};
 
 pub(crate) struct Metrics {
     table: Mutex<Table>,

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::names::{TOPIC_BYTES, TOPIC_RECORDS};
 use super::page::{Page, label_text};
-use crate::policy::Direction;
+use crate::throttle::Direction;
 
 /// Further topics are counted together, so that clients cannot make series without end.
 const MAX_TOPICS: usize = 2000;

@@ -12,11 +12,11 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{sleep, timeout_at};
 use tokio_rustls::TlsConnector;
 
-use super::client::{Client, Versions, versions};
+use super::broker_connection::{BrokerConnection, Versions, versions};
 use super::error::{Error, Fault, Kind};
 use super::login::{Account, Login};
 use super::stream::{Stream, tune};
-use super::tls::{Connector, Shown};
+use super::tls::{Shown, TlsClient};
 use super::{tls_failure, wire};
 use crate::config::Cluster;
 use crate::config::security::date;
@@ -29,7 +29,7 @@ const STAGGER: Duration = Duration::from_millis(250);
 
 pub(crate) struct Dialler {
     code: String,
-    connector: Option<Connector>,
+    tls_client: Option<TlsClient>,
     account: Option<Arc<Account>>,
     is_passthrough: bool,
 }
@@ -79,10 +79,10 @@ impl Attempt {
 impl Dialler {
     pub fn new(cluster: &Cluster) -> Result<Self, Error> {
         let Cluster { code, security, .. } = cluster;
-        let connector = security.tls.as_ref().map(Connector::new).transpose();
+        let tls_client = security.tls.as_ref().map(TlsClient::new).transpose();
         Ok(Self {
             code: code.clone(),
-            connector: connector.map_err(|fault| fault.on(format_args!("cluster {code}")))?,
+            tls_client: tls_client.map_err(|fault| fault.on(format_args!("cluster {code}")))?,
             account: security.sasl.as_ref().map(|sasl| Arc::new(Account::new(sasl))),
             is_passthrough: security.is_passthrough(),
         })
@@ -104,14 +104,14 @@ impl Dialler {
     }
 
     /// A connection of the bridge's own.
-    pub async fn client(&self, broker: &BrokerAddr) -> Result<Client, Error> {
-        self.open_client(broker, &mut self.attempt(broker)).await
+    pub async fn open(&self, broker: &BrokerAddr) -> Result<BrokerConnection, Error> {
+        self.open_timed(broker, &mut self.attempt(broker)).await
     }
 
     /// The same, with the record of each step up to the first that fails.
-    pub async fn examine(&self, broker: &BrokerAddr) -> (Vec<Step>, Option<Client>) {
+    pub async fn examine(&self, broker: &BrokerAddr) -> (Vec<Step>, Option<BrokerConnection>) {
         let mut attempt = self.attempt(broker);
-        let client = self.open_client(broker, &mut attempt).await;
+        let client = self.open_timed(broker, &mut attempt).await;
         (attempt.steps, client.ok())
     }
 
@@ -130,11 +130,11 @@ impl Dialler {
         Attempt { side, deadline: Instant::now() + DEADLINE, steps: Vec::new() }
     }
 
-    async fn open_client(
+    async fn open_timed(
         &self,
         broker: &BrokerAddr,
         attempt: &mut Attempt,
-    ) -> Result<Client, Error> {
+    ) -> Result<BrokerConnection, Error> {
         let mut stream = self.connect(broker, attempt).await?;
         let login = log_in(self.account.as_ref(), &mut stream, attempt).await?;
         let ask = async {
@@ -143,16 +143,21 @@ impl Dialler {
             Ok((versions, words))
         };
         let versions = attempt.step("versions", "check that this is a Kafka broker", ask).await?;
-        Ok(Client::new(attempt.side.clone(), stream, versions, self.account.clone().zip(login)))
+        Ok(BrokerConnection::new(
+            attempt.side.clone(),
+            stream,
+            versions,
+            self.account.clone().zip(login),
+        ))
     }
 
     async fn connect(&self, broker: &BrokerAddr, attempt: &mut Attempt) -> Result<Stream, Error> {
         let addresses = attempt.step("DNS", "check this host's resolver", resolve(broker)).await?;
         let hint = "check that the broker is up and that no firewall drops the port";
         let tcp = attempt.step("TCP", hint, connect_any(addresses)).await?;
-        let Some(connector) = &self.connector else { return Ok(Stream::Plain(tcp)) };
+        let Some(tls_client) = &self.tls_client else { return Ok(Stream::Plain(tcp)) };
         let hint = "check that the broker is running and that this is its TLS port";
-        attempt.step("TLS", hint, secure(connector, &broker.host, tcp)).await
+        attempt.step("TLS", hint, secure(tls_client, &broker.host, tcp)).await
     }
 }
 
@@ -193,7 +198,7 @@ async fn connect_any(addresses: Vec<SocketAddr>) -> Result<(TcpStream, String), 
 }
 
 async fn secure(
-    connector: &Connector,
+    tls_client: &TlsClient,
     host: &str,
     tcp: TcpStream,
 ) -> Result<(Stream, String), Fault> {
@@ -201,7 +206,7 @@ async fn secure(
         Kind::Tls.because("TLS cannot check this host name; use a DNS name or an IP address")
     })?;
     let shown = Shown::default();
-    let connect = TlsConnector::from(connector.config(shown.clone())?).connect(name, tcp);
+    let connect = TlsConnector::from(tls_client.config(shown.clone())?).connect(name, tcp);
     let tls = connect.await.map_err(|error| {
         tls_failure::BROKER.explain(&error, shown.get()).unwrap_or_else(|| {
             Kind::Tls.because(match shown.get() {

@@ -1,16 +1,16 @@
 //! Connections on both sides: who gets in, TLS, dialling and the bridge's own login.
 
-mod client;
+mod acceptor;
+mod broker_connection;
 mod dialler;
-mod door;
 mod error;
 mod http;
 
+mod legacy_x509;
 mod login;
-mod mistake;
 mod oauth;
-mod old_style;
 mod proxy_header;
+mod wrong_protocol;
 
 mod scram;
 mod stream;
@@ -18,12 +18,12 @@ mod tls;
 mod tls_failure;
 mod wire;
 
-pub(crate) use client::Client;
+pub(crate) use acceptor::{AcceptedClient, ClientAcceptor, Credentials};
+pub(crate) use broker_connection::BrokerConnection;
 pub(crate) use dialler::{Dialler, Link};
-pub(crate) use door::{Credentials, Door, Guest};
 pub(crate) use error::Error;
 pub(crate) use http::{http_agent, is_loopback};
 
-pub(crate) use mistake::mistake;
+pub(crate) use wrong_protocol::detect_wrong_protocol;
 
 pub(crate) use stream::Stream;

@@ -18,7 +18,7 @@ use rustls::{
 };
 
 use super::error::{Fault, Kind};
-use super::old_style::{Version1, common_name_is};
+use super::legacy_x509::{Version1, common_name_is};
 use crate::config::security::{Certificate, ClusterTls, KeyPair, ListenTls, Revoked};
 
 // rustls deprecates ring for its lack of post-quantum key exchange, which docs/security.md states.
@@ -68,7 +68,7 @@ fn check_unchained(
 pub(super) type Shown = Arc<OnceLock<Certificate>>;
 
 /// The listeners' side.
-pub(super) struct Acceptor {
+pub(super) struct TlsServer {
     own: KeyPair,
     /// Nothing if clients show no certificate.
     trust: Option<Arc<ClientTrust>>,
@@ -85,7 +85,7 @@ struct ClientTrust {
     hints: Vec<DistinguishedName>,
 }
 
-impl Acceptor {
+impl TlsServer {
     pub fn new(tls: &ListenTls) -> Self {
         let mut cas = tls.client_cas.clone();
         cas.retain(|ca| !tls.revoked.contains(&ca.serial));
@@ -117,12 +117,12 @@ impl Acceptor {
 }
 
 /// The brokers' side.
-pub(super) struct Connector {
+pub(super) struct TlsClient {
     tls: Arc<ClusterTls>,
     roots: Arc<RootCertStore>,
 }
 
-impl Connector {
+impl TlsClient {
     pub fn new(tls: &ClusterTls) -> Result<Self, Fault> {
         let mut roots = roots(&tls.cas);
         if tls.cas.is_empty() && roots.add_parsable_certificates(trusted(&[])).0 == 0 {

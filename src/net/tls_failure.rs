@@ -5,7 +5,7 @@ use std::io;
 use rustls::{AlertDescription as Alert, CertificateError, Error};
 
 use super::error::{Fault, Kind, quoted};
-use super::old_style::Version1;
+use super::legacy_x509::Version1;
 use crate::config::security::{Certificate, date};
 
 /// How the advice differs between the two sides.

@@ -7,7 +7,7 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Bit 62 keeps an id clear of those that clusters issue, which count up from 0.
-pub(crate) fn issued_id(random: u64) -> i64 {
+pub(super) fn issued_id(random: u64) -> i64 {
     (random >> 2 | 1 << 62) as i64
 }
 

@@ -9,5 +9,5 @@ pub(crate) use guard::{
     Admission, Answer, BatchSequence, FirstBatchGuard, Outcome, PartitionKey, ProducerState,
     SentBatch,
 };
-pub(crate) use mapped_id::{MappedId, issued_id};
+pub(crate) use mapped_id::MappedId;
 pub(crate) use table::ProducerTable;

@@ -1,10 +1,11 @@
 //! What one connection has learnt of a producer, for the replica's other connections.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashMap;
 
-use super::mapped_id::MappedId;
+use super::mapped_id::{MappedId, issued_id};
 
 /// Clients choose their ids. When the newer half is full, the older is forgotten: a producer that
 /// is not in the table is looked up, or has a batch sent back once.
@@ -40,16 +41,28 @@ impl Progress {
 }
 
 #[derive(Default)]
-pub(crate) struct ProducerTable(Mutex<[HashMap<StreamKey, Progress>; 2]>);
+pub(crate) struct ProducerTable {
+    halves: Mutex<[HashMap<StreamKey, Progress>; 2]>,
+    next_id: AtomicU64,
+}
 
 impl ProducerTable {
+    /// `seed` is random, so that no two processes issue the same ids.
+    pub fn new(seed: u64) -> Self {
+        Self { next_id: seed.into(), ..Self::default() }
+    }
+
+    /// An id for a producer on a range that fails over.
+    pub fn issue_id(&self) -> i64 {
+        issued_id(self.next_id.fetch_add(4, Ordering::Relaxed))
+    }
     pub(super) fn get(&self, key: StreamKey) -> Progress {
-        let halves = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let halves = self.halves.lock().unwrap_or_else(PoisonError::into_inner);
         halves.iter().find_map(|half| half.get(&key)).copied().unwrap_or_default()
     }
 
     pub(super) fn change(&self, key: StreamKey, change: impl FnOnce(&mut Progress)) {
-        let [newer, older] = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let [newer, older] = &mut *self.halves.lock().unwrap_or_else(PoisonError::into_inner);
         if newer.len() >= HALF {
             *older = std::mem::take(newer);
         }

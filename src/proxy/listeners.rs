@@ -42,7 +42,7 @@ pub(super) struct Port {
     pub range: Range,
     pub slot: u16,
     /// On `::1`, beside the same port on `127.0.0.1`.
-    pub is_twin: bool,
+    pub is_ipv6_loopback: bool,
 }
 
 pub(crate) struct Listeners {
@@ -61,9 +61,9 @@ impl Listeners {
         for (range, slot, port) in every_port(listen) {
             let address = SocketAddr::new(listen.bind, port);
             let socket = bind(address).map_err(|cause| BindError { address, range, cause })?;
-            ports.push(Port { socket, range, slot, is_twin: false });
+            ports.push(Port { socket, range, slot, is_ipv6_loopback: false });
         }
-        ports.extend(twins(listen));
+        ports.extend(ipv6_loopback_ports(listen));
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let threads = listen.threads.unwrap_or(cores.min(DEFAULT_MAX_THREADS));
         // A thread's runtime takes up to four descriptors, and a connection two.
@@ -84,21 +84,21 @@ fn every_port(listen: &Listen) -> impl Iterator<Item = (Range, u16, u16)> {
 
 /// Most machines resolve `localhost` to `::1` as well, and kcat gives up if that is refused.
 /// A machine without IPv6 gets none.
-fn twins(listen: &Listen) -> Vec<Port> {
+fn ipv6_loopback_ports(listen: &Listen) -> Vec<Port> {
     let host = &listen.endpoints.advertised_host;
     if listen.bind != Ipv4Addr::LOCALHOST || !host.eq_ignore_ascii_case("localhost") {
         return Vec::new();
     }
-    let twin = |(range, slot, port)| {
+    let port_on_ipv6 = |(range, slot, port)| {
         let address = SocketAddr::from((Ipv6Addr::LOCALHOST, port));
         let socket = bind(address).inspect_err(|error| {
             if error.kind() == io::ErrorKind::AddrInUse {
                 warn!(%address, "another program has this port, and may get clients that dial localhost; stop it, or move `listen.{range}`");
             }
         });
-        Some(Port { socket: socket.ok()?, range, slot, is_twin: true })
+        Some(Port { socket: socket.ok()?, range, slot, is_ipv6_loopback: true })
     };
-    every_port(listen).filter_map(twin).collect()
+    every_port(listen).filter_map(port_on_ipv6).collect()
 }
 
 fn bind(address: SocketAddr) -> io::Result<TcpListener> {

@@ -3,19 +3,20 @@
 //! A client goes from [`server`] through [`connection`], which admits it and finds its broker, to
 //! a [`relay`], which moves frames between the two and its session.
 
+mod client_log;
+mod close_reason;
 mod connection;
-mod ending;
 mod hints;
-mod hub;
-mod journal;
 mod listeners;
 mod memory;
 mod outbox;
 mod reader;
+mod registration;
+mod registry;
 mod relay;
-mod seats;
 mod server;
+mod shared;
 
-pub(crate) use hub::{Ask, Hub, Snapshot};
 pub(crate) use listeners::Listeners;
 pub(crate) use server::Server;
+pub(crate) use shared::{LookupRequest, ProxyShared, ProxySnapshot};

@@ -15,11 +15,11 @@ use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{info, warn};
 
+use super::close_reason::CloseReason;
 use super::connection;
-use super::ending::Ending;
-use super::hub::Hub;
 use super::listeners::{Listeners, Port};
-use super::seats::Seat;
+use super::registration::Registration;
+use super::shared::ProxyShared;
 use crate::routing::Range;
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(250);
@@ -29,7 +29,7 @@ const DRAIN_POLL: Duration = Duration::from_millis(20);
 
 /// Dropping it cuts every connection.
 pub(crate) struct Server {
-    hub: Arc<Hub>,
+    proxy: Arc<ProxyShared>,
     drain_timeout: Duration,
     accepting: CancellationToken,
     /// The accept loops and the upkeep.
@@ -37,34 +37,69 @@ pub(crate) struct Server {
     _running: DropGuard,
 }
 
-impl Listeners {
-    pub fn serve(self, hub: Arc<Hub>) -> io::Result<Server> {
+impl Server {
+    pub fn start(listeners: Listeners, proxy: Arc<ProxyShared>) -> io::Result<Server> {
         let running = CancellationToken::new();
         let mut server = Server {
-            hub: hub.clone(),
-            drain_timeout: self.drain_timeout,
+            proxy: proxy.clone(),
+            drain_timeout: listeners.drain_timeout,
             accepting: running.child_token(),
             tasks: JoinSet::new(),
             _running: running.clone().drop_guard(),
         };
-        let workers = (0..self.threads).map(|index| start_worker(index, running.clone()));
+        let workers = (0..listeners.threads).map(|index| start_worker(index, running.clone()));
         let workers = workers.collect::<io::Result<Vec<_>>>()?;
         let first = workers[0].clone();
         let _registering_with_first = first.enter();
-        let acceptor = Arc::new(Acceptor { hub: hub.clone(), workers, room: self.room });
-        for Port { socket, range, slot, is_twin } in self.ports {
+        let accept_loop =
+            Arc::new(AcceptLoop { proxy: proxy.clone(), workers, room: listeners.room });
+        for Port { socket, range, slot, is_ipv6_loopback } in listeners.ports {
             let listener = TcpListener::from_std(socket)?;
-            let accepting = acceptor.clone().run(listener, range, slot, is_twin);
+            let accepting = accept_loop.clone().run(listener, range, slot, is_ipv6_loopback);
             let accepting = server.accepting.clone().run_until_cancelled_owned(accepting);
             server.tasks.spawn(async { _ = accepting.await });
         }
         server.tasks.spawn(async move {
             loop {
                 sleep(Duration::from_secs(1)).await;
-                hub.upkeep();
+                proxy.maintain();
             }
         });
         Ok(server)
+    }
+
+    /// Ends only if a task that accepts connections has died.
+    pub async fn failure(&mut self) {
+        self.tasks.join_next().await;
+    }
+    /// Ends all connections within `listen.drain_timeout`.
+    ///
+    /// A sidecar gets its SIGTERM together with its application, which may still have to flush, to
+    /// commit, and to connect for that. So the bridge first goes on as usual while clients are at
+    /// work. Then it takes no more requests, and delivers the replies that it owes.
+    pub async fn drain(self) {
+        let (proxy, start) = (&self.proxy, Instant::now());
+        let busy_until = proxy.busy_until.get_or_init(|| Mutex::new(start));
+        // Wake throttled connections, so that they extend the drain.
+        proxy.connections.wake_all();
+        info!(connections = proxy.connections.count(), "draining");
+        let is_quiet =
+            || busy_until.lock().unwrap_or_else(PoisonError::into_inner).elapsed() >= QUIET;
+        self.wait_for_clients(start + self.drain_timeout * 4 / 5, is_quiet).await;
+
+        self.accepting.cancel();
+        let deadline = *proxy.close_by.get_or_init(|| start + self.drain_timeout);
+        proxy.connections.wake_all();
+        self.wait_for_clients(deadline, || false).await;
+        if let connections @ 1.. = proxy.connections.count() {
+            warn!(connections, "cut connections that were still open after `listen.drain_timeout`");
+        }
+    }
+
+    async fn wait_for_clients(&self, deadline: Instant, enough: impl Fn() -> bool) {
+        while self.proxy.connections.count() > 0 && Instant::now() < deadline && !enough() {
+            sleep(DRAIN_POLL).await;
+        }
     }
 }
 
@@ -83,18 +118,24 @@ fn start_worker(index: usize, running: CancellationToken) -> io::Result<Handle> 
     handle.recv().map_err(io::Error::other)?
 }
 
-struct Acceptor {
-    hub: Arc<Hub>,
+struct AcceptLoop {
+    proxy: Arc<ProxyShared>,
     workers: Vec<Handle>,
     room: usize,
 }
 
-impl Acceptor {
-    async fn run(self: Arc<Self>, listener: TcpListener, range: Range, slot: u16, is_twin: bool) {
+impl AcceptLoop {
+    async fn run(
+        self: Arc<Self>,
+        listener: TcpListener,
+        range: Range,
+        slot: u16,
+        is_ipv6_loopback: bool,
+    ) {
         loop {
             let mut accepted = listener.accept().await;
             // Address lists and caps must not depend on which address of localhost a client tries.
-            if is_twin && let Ok((_, peer)) = &mut accepted {
+            if is_ipv6_loopback && let Ok((_, peer)) = &mut accepted {
                 peer.set_ip(Ipv4Addr::LOCALHOST.into());
             }
             match accepted.and_then(|(socket, peer)| self.hand_over(socket, peer, range, slot)) {
@@ -102,7 +143,7 @@ impl Acceptor {
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 // The client stays in the backlog, and would bring the same error at once.
                 Err(error) => {
-                    if self.hub.journal.has_room("accept", Instant::now()) {
+                    if self.proxy.log.has_room("accept", Instant::now()) {
                         warn!(%range, %error, "cannot accept a connection; check the limit on open files (`ulimit -n`, LimitNOFILE)");
                     }
                     sleep(ACCEPT_RETRY).await;
@@ -119,64 +160,34 @@ impl Acceptor {
         slot: u16,
     ) -> io::Result<()> {
         let socket = socket.into_std()?;
-        let mut seat = Seat::take(self.hub.clone(), range);
-        match self.check_caps(&mut seat, peer) {
+        let mut registration = Registration::new(self.proxy.clone(), range);
+        match self.check_caps(&mut registration, peer) {
             Ok(()) => {
-                let worker = &self.workers[seat.id as usize % self.workers.len()];
-                worker.spawn(connection::run(seat, slot, socket, peer));
+                let worker = &self.workers[registration.id as usize % self.workers.len()];
+                worker.spawn(connection::run(registration, slot, socket, peer));
             }
-            Err(ending) => connection::turn_away(&mut seat, peer, &Default::default(), &ending),
+            Err(cause) => {
+                connection::turn_away(&mut registration, peer, &Default::default(), &cause)
+            }
         }
         Ok(())
     }
 
-    fn check_caps(&self, seat: &mut Seat, peer: SocketAddr) -> Result<(), Ending> {
-        let door = &self.hub.snapshot().door;
-        let (caps, taken) = (door.caps(), self.hub.seats.taken());
+    fn check_caps(
+        &self,
+        registration: &mut Registration,
+        peer: SocketAddr,
+    ) -> Result<(), CloseReason> {
+        let acceptor = &self.proxy.snapshot().acceptor;
+        let (caps, taken) = (acceptor.caps(), self.proxy.connections.count());
         if taken > caps.connections {
-            Err(Ending::TooMany(caps.connections))
+            Err(CloseReason::TooMany(caps.connections))
         } else if taken > self.room {
-            Err(Ending::OutOfDescriptors(self.room))
-        } else if door.is_load_balancer(peer.ip()) {
+            Err(CloseReason::OutOfDescriptors(self.room))
+        } else if acceptor.is_load_balancer(peer.ip()) {
             Ok(())
         } else {
-            seat.count_address(peer.ip(), caps.per_address)
-        }
-    }
-}
-
-impl Server {
-    /// Ends only if a task that accepts connections has died.
-    pub async fn failure(&mut self) {
-        self.tasks.join_next().await;
-    }
-    /// Ends all connections within `listen.drain_timeout`.
-    ///
-    /// A sidecar gets its SIGTERM together with its application, which may still have to flush, to
-    /// commit, and to connect for that. So the bridge first goes on as usual while clients are at
-    /// work. Then it takes no more requests, and delivers the replies that it owes.
-    pub async fn drain(self) {
-        let (hub, start) = (&self.hub, Instant::now());
-        let busy_until = hub.busy_until.get_or_init(|| Mutex::new(start));
-        // Connections that a quota has paused speak up.
-        hub.seats.nudge_all();
-        info!(connections = hub.seats.taken(), "draining");
-        let is_quiet =
-            || busy_until.lock().unwrap_or_else(PoisonError::into_inner).elapsed() >= QUIET;
-        self.wait_for_clients(start + self.drain_timeout * 4 / 5, is_quiet).await;
-
-        self.accepting.cancel();
-        let deadline = *hub.close_by.get_or_init(|| start + self.drain_timeout);
-        hub.seats.nudge_all();
-        self.wait_for_clients(deadline, || false).await;
-        if let connections @ 1.. = hub.seats.taken() {
-            warn!(connections, "cut connections that were still open after `listen.drain_timeout`");
-        }
-    }
-
-    async fn wait_for_clients(&self, deadline: Instant, enough: impl Fn() -> bool) {
-        while self.hub.seats.taken() > 0 && Instant::now() < deadline && !enough() {
-            sleep(DRAIN_POLL).await;
+            registration.count_address(peer.ip(), caps.per_address)
         }
     }
 }

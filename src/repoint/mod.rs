@@ -6,9 +6,11 @@
 
 mod edit;
 mod holds;
+mod members;
 mod repointer;
 mod sources;
 
 pub(crate) use holds::{HOLD, Hold, Holds};
+pub(crate) use members::Memberships;
 pub(crate) use repointer::{Repointer, Surroundings};
 pub(crate) use sources::{InstanceAliases, Overridden};

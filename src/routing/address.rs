@@ -37,3 +37,7 @@ impl Broker {
         (id >= 0 && !host.is_empty()).then_some(Self { id, addr })
     }
 }
+
+/// One client's connection, for as long as the process runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct ConnectionId(pub u64);

@@ -5,7 +5,7 @@ mod address;
 mod ports;
 mod range;
 
-pub(crate) use address::{Broker, BrokerAddr};
+pub(crate) use address::{Broker, BrokerAddr, ConnectionId};
 
 pub(crate) use ports::PortMap;
 pub(crate) use range::{Endpoints, PortRange, Range};

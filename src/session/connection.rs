@@ -10,15 +10,20 @@ use std::time::Instant;
 use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
 
-use super::queue::{Queue, Slot};
-use super::rewrite::{self, Context, Memory, Outcome};
-use super::scope::Scope;
-use super::{Event, Found, Lookup, Route, World};
-use crate::kafka::{self, Api, Frame, Malformed, RequestHead};
-use crate::policy::{Direction, Flow, Identity};
+use super::close::Close;
+use super::event::Event;
+use super::lookup::{Lookup, LookupResult};
+use super::replies::ReplyQueue;
+use super::rewrite::{self, Context, Outcome, SessionState};
+use super::upstream::Upstream;
+use crate::kafka::{self, Api, Frame, RequestHead};
+use crate::policy::Identity;
 use crate::replicas::Unsettled;
-use crate::routing::Range;
-use crate::topics::ClientTopic;
+use crate::routing::{ConnectionId, Range};
+use crate::view::{RangeView, Route, RoutingSnapshot};
+
+/// Past this many bytes of answers, the client has to read before it asks for more.
+const MAX_OWED: usize = 1 << 20;
 
 pub(crate) enum Step {
     /// Send this to the broker, but not before `at`. Take no further request until then.
@@ -43,220 +48,217 @@ impl Step {
     }
 }
 
-/// Why a session ends.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Close {
-    #[error("the client's request is malformed: {0}")]
-    BadRequest(Malformed),
-    #[error("the client asked for {} v{version}, which is not offered", Api::label(*.key))]
-    NotOffered { key: i16, version: i16 },
-    #[error("the broker's response is malformed: {0}")]
-    BadResponse(Malformed),
-    #[error("the broker sent a response with correlation id {0} out of turn")]
-    StrayResponse(i32),
-    #[error("the client tried a SASL login, but the cluster is not set to SASL passthrough")]
-    UnexpectedLogin,
-    #[error("the client sent {0} without a SASL login, which passthrough requires")]
-    NotLoggedIn(&'static str),
-    #[error("SASL passthrough was turned on or off; the client must connect again")]
-    PassthroughChanged,
-    #[error("a Produce with acks=0 was refused, and closing is the only way to say so")]
-    RefusedUnacknowledged,
-    #[error("the port leads to another broker now")]
-    BrokerChanged,
-    #[error("the producer range has changed clusters")]
-    FailedOver,
-    #[error("{0} leads to another topic now")]
-    Repointed(ClientTopic),
-}
-
-impl Close {
-    /// The `reason` label of the metric.
-    pub fn label(&self) -> &'static str {
-        match self {
-            Self::BadRequest(_) | Self::NotOffered { .. } => "bad_request",
-            Self::BadResponse(_) | Self::StrayResponse(_) => "bad_response",
-            Self::UnexpectedLogin | Self::NotLoggedIn(_) | Self::PassthroughChanged => "login",
-            Self::RefusedUnacknowledged => "refused",
-            Self::BrokerChanged | Self::FailedOver | Self::Repointed(_) => "rerouted",
-        }
-    }
-
-    /// Whether it is part of normal work, and nobody's fault.
-    pub fn is_routine(&self) -> bool {
-        self.label() == "rerouted"
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// The broker has yet to accept a passed-through login.
+    LoggingIn,
+    Ready,
+    /// The port or a name in use leads elsewhere now. The replies that are owed are delivered, and
+    /// no further request is taken.
+    Draining,
 }
 
 pub(crate) struct Session {
-    scope: Arc<Scope>,
-    slot: u16,
-    route: Route,
-    queue: Queue,
-    memory: Memory,
+    client: Client,
+    upstream: Upstream,
     events: Vec<Event>,
 }
 
+/// The half that does not depend on which broker serves a request.
+struct Client {
+    view: Arc<RangeView>,
+    slot: u16,
+    phase: Phase,
+    state: SessionState,
+    replies: ReplyQueue,
+}
+
 impl Session {
-    /// For a client on the port `slot` of `range`, connected to where `world` routes that port.
-    pub fn new(world: Arc<World>, range: Range, slot: u16, flow: Flow, identity: Identity) -> Self {
-        let route = world.route(range, slot);
-        let memory = Memory::new(flow, &world, route.cluster);
-        let scope = Arc::new(Scope::new(world, range, route.cluster, identity));
-        Self { scope, slot, route, queue: Queue::default(), memory, events: Vec::new() }
+    /// For a client on the port `slot` of `range`, connected to where `routing` leads that port.
+    pub fn new(
+        routing: Arc<RoutingSnapshot>,
+        range: Range,
+        slot: u16,
+        connection: ConnectionId,
+        identity: Identity,
+    ) -> Self {
+        let route = routing.route(range, slot);
+        let view = Arc::new(RangeView::new(routing, range, route.cluster, identity));
+        let state = SessionState::new(connection, &view);
+        let phase = if state.login.is_complete() { Phase::Ready } else { Phase::LoggingIn };
+        let client = Client { view, slot, phase, state, replies: ReplyQueue::default() };
+        Self { client, upstream: Upstream::new(route), events: Vec::new() }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.client.phase
     }
 
     pub fn route(&self) -> Route {
-        self.route
+        self.upstream.route
     }
 
     pub fn identity(&self) -> &Identity {
-        &self.scope.identity
+        &self.client.view.identity
     }
 
-    /// What a look-up with `handover` waits to see changed.
+    /// What a look-up with `barrier` waits to see changed.
     pub fn unsettled(&self) -> Arc<Unsettled> {
-        self.scope.world.unsettled.clone()
+        self.client.view.routing.unsettled.clone()
     }
 
-    /// As the client last gave it.
     pub fn client_id(&self) -> &str {
-        &self.memory.usage.client_id
+        &self.client.state.client_id
     }
 
-    /// False until the broker has accepted a passed-through login.
-    pub fn is_logged_in(&self) -> bool {
-        self.memory.login.is_complete()
+    /// The epoch that the session has acted on. Nothing while it drains: it keeps an older one.
+    pub fn epoch(&self) -> Option<u64> {
+        (self.client.phase != Phase::Draining).then_some(self.client.view.routing.epoch)
     }
 
-    /// Takes a newer world. After an error, hand over no further request: deliver the replies that
-    /// are owed, and close.
-    pub fn update(&mut self, world: Arc<World>) -> Result<(), Close> {
-        if Arc::ptr_eq(&world, &self.scope.world) {
+    /// Takes a newer snapshot. After an error the session is [`Phase::Draining`].
+    pub fn update(&mut self, routing: Arc<RoutingSnapshot>) -> Result<(), Close> {
+        let Client { view, slot, phase, state, .. } = &mut self.client;
+        if Arc::ptr_eq(&routing, &view.routing) {
             return Ok(());
         }
-        let (range, identity) = (self.scope.range, self.scope.identity.clone());
-        let next = Arc::new(Scope::new(world, range, self.route.cluster, identity));
-        let before = std::mem::replace(&mut self.scope, next);
-        let route = self.scope.world.route(range, self.slot);
-        if route.cluster != self.route.cluster || self.scope.activation() != before.activation() {
-            return Err(Close::FailedOver);
+        let (old_route, route) = (self.upstream.route, routing.route(view.range, *slot));
+        let next = RangeView::new(routing, view.range, old_route.cluster, view.identity.clone());
+        let before = std::mem::replace(view, Arc::new(next));
+        if !Arc::ptr_eq(&before.routing.quotas, &view.routing.quotas) {
+            state.throttle.forget_pauses();
         }
-        if self.scope.view().passthrough != before.view().passthrough {
-            return Err(Close::PassthroughChanged);
-        }
-        if route != self.route {
-            return Err(Close::BrokerChanged);
-        }
-        self.memory.usage.update(&before, &self.scope).map_err(Close::Repointed)
+        let outcome =
+            if route.cluster != old_route.cluster || view.activation() != before.activation() {
+                Err(Close::FailedOver)
+            } else if view.cluster().passthrough != before.cluster().passthrough {
+                Err(Close::PassthroughChanged)
+            } else if route != old_route {
+                Err(Close::BrokerChanged)
+            } else {
+                state.used.update(&before, view).map_err(Close::Repointed)
+            };
+        outcome.inspect_err(|_| *phase = Phase::Draining)
     }
 
     /// False while too many replies are owed, or a step of a login or a first batch is on its way.
     pub fn takes_requests(&self) -> bool {
-        !self.queue.is_full() && !self.memory.awaits_broker()
+        let Client { replies, state, .. } = &self.client;
+        !replies.is_full()
+            && replies.memory() + self.upstream.memory() < MAX_OWED
+            && !state.awaits_broker()
     }
 
     /// Whether a quota holds back a request for this API, and until when. The first two bytes of a
     /// frame are its key, so the rest can stay unread.
-    pub fn hold(&mut self, key: i16, now: Instant) -> Option<Instant> {
-        let key = ApiKey::try_from(key).ok()?;
-        let direction = match key {
-            ApiKey::Produce => Direction::Produce,
-            ApiKey::Fetch | ApiKey::ShareFetch => Direction::Consume,
-            _ => return None,
-        };
-        let longest = self.scope.world.rules.limits.max_throttle_wait;
-        self.memory.hold.until(key, self.memory.usage.paused_until(direction, now), longest, now)
+    pub fn unread_until(&mut self, key: i16, now: Instant) -> Option<Instant> {
+        let longest = self.client.view.routing.rules.limits.max_throttle_wait;
+        self.client.state.throttle.unread_until(ApiKey::try_from(key).ok()?, longest, now)
     }
 
     /// To be called when every byte that the client has sent has been handed over.
     pub fn ran_empty(&mut self, now: Instant) {
-        self.memory.hold.ran_empty(now);
+        self.client.state.throttle.ran_empty(now);
     }
 
     /// Whether any reply is still owed to the client.
     pub fn owes_replies(&self) -> bool {
-        !self.queue.is_empty()
+        !self.client.replies.is_empty()
     }
 
     /// Whether the broker still owes a response.
     pub fn awaits_broker(&self) -> bool {
-        self.queue.awaits_broker() || self.memory.login.awaits_broker()
+        self.upstream.next().is_some() || self.client.state.login.awaits_broker()
     }
 
     /// The bytes held for the client, besides slices of the frames that were handed over.
     pub fn held(&self) -> usize {
-        self.queue.held() + self.memory.held()
+        self.client.replies.memory() + self.upstream.memory() + self.client.state.held()
     }
 
     /// The next reply, if its turn and its time have come.
     pub fn next_reply(&mut self, now: Instant) -> Option<Frame> {
-        self.queue.pop(now)
+        self.client.replies.pop(now)
     }
 
     /// When the next reply, which is ready but delayed, may go.
     pub fn reply_due(&self) -> Option<Instant> {
-        self.queue.due()
+        self.client.replies.due()
     }
 
-    pub fn take_events(&mut self, take: impl FnMut(Event)) {
-        self.events.drain(..).for_each(take);
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    /// Takes back the emptied list, which saves an allocation for each frame.
+    pub fn reuse(&mut self, events: Vec<Event>) {
+        self.events = events;
         // One large request must not leave its room with an idle connection.
         self.events.shrink_to(32);
     }
 
     /// `found` is nothing unless this frame was told to wait.
-    pub fn request(&mut self, frame: &Bytes, found: Option<&Found>, now: Instant) -> Step {
-        if self.memory.login.take_bare_request(frame) {
+    pub fn request(&mut self, frame: &Bytes, found: Option<&LookupResult>, now: Instant) -> Step {
+        if self.client.state.login.take_bare_request(frame) {
             return Step::Forward { frame: Frame::raw(frame), at: None };
         }
         self.try_request(frame, found, now).unwrap_or_else(Step::close)
     }
 
     /// Never gives [`Step::Forward`]: the reply comes from [`Self::next_reply`].
-    pub fn response(&mut self, frame: &Bytes, found: Option<&Found>, now: Instant) -> Step {
-        let step = if self.memory.login.take_bare_response(frame, &mut self.events) {
-            self.queue.push(Slot::ready(Frame::raw(frame), None));
+    pub fn response(&mut self, frame: &Bytes, found: Option<&LookupResult>, now: Instant) -> Step {
+        let step = if self.client.state.login.take_bare_response(frame, &mut self.events) {
+            self.client.replies.push(Frame::raw(frame), None);
             Ok(Step::Done)
         } else {
             self.try_response(frame, found, now)
         };
-        if let Some(user) = self.memory.login.take_user() {
-            self.scope = Arc::new(self.scope.with_user(user));
+        if let Some(user) = self.client.state.login.take_user() {
+            self.client.view = Arc::new(self.client.view.with_user(user));
+        }
+        if self.client.phase != Phase::Draining {
+            self.client.phase =
+                if self.client.state.login.is_complete() { Phase::Ready } else { Phase::LoggingIn };
         }
         step.unwrap_or_else(Step::close)
     }
 
     /// May give an event.
     pub fn broker_closed(&mut self) {
-        self.memory.login.broker_closed(&mut self.events);
+        self.client.state.login.broker_closed(&mut self.events);
     }
 
     fn try_request(
         &mut self,
         frame: &Bytes,
-        found: Option<&Found>,
+        found: Option<&LookupResult>,
         now: Instant,
     ) -> Result<Step, Close> {
         let head = RequestHead::parse(frame).map_err(Close::BadRequest)?;
         let RequestHead { key, version, .. } = head;
         let api = Api::find(key).ok_or(Close::NotOffered { key, version })?;
-        self.memory.login.admit(api)?;
-        self.memory.usage.set_client_id(head.client_id);
+        self.client.state.login.admit(api)?;
+        if self.client.state.client_id != head.client_id {
+            head.client_id.clone_into(&mut self.client.state.client_id);
+        }
         if found.is_none() {
-            self.memory.hold.take(frame.len(), now);
+            self.client.state.throttle.take(frame.len(), now);
         }
 
-        let scopes = [&self.scope; 2];
-        let cx = Context::new(api, version, scopes, &mut self.memory, &mut self.events, found, now);
+        let views = [&self.client.view; 2];
+        let cx =
+            Context::new(api, version, views, &mut self.client.state, &mut self.events, found, now);
         Ok(match rewrite::request(frame, head, cx)? {
             Outcome::Wait(lookup) => Step::Wait(lookup),
             Outcome::Answer(frame, at) => {
-                self.queue.push(Slot::ready(frame, at));
+                self.client.replies.push(frame, at);
                 Step::Done
             }
             Outcome::Forward(frame, at, sent) => {
-                sent.into_iter().for_each(|sent| self.queue.push(Slot::Sent(sent)));
+                if let Some(sent) = sent {
+                    self.client.replies.reserve();
+                    self.upstream.push(sent);
+                }
                 Step::Forward { frame, at }
             }
             Outcome::Close(last, at, reason) => Step::Close { last, at, reason },
@@ -266,21 +268,22 @@ impl Session {
     fn try_response(
         &mut self,
         frame: &Bytes,
-        found: Option<&Found>,
+        found: Option<&LookupResult>,
         now: Instant,
     ) -> Result<Step, Close> {
         let id = kafka::correlation_id(frame).map_err(Close::BadResponse)?;
-        let sent = self.queue.first_sent().filter(|sent| sent.correlation_id == id);
+        let sent = self.upstream.next().filter(|sent| sent.correlation_id == id);
         let sent = sent.ok_or(Close::StrayResponse(id))?;
 
-        let (api, scopes) = (sent.api, [&sent.scope, &self.scope]);
+        let (api, views) = (sent.api, [&sent.view, &self.client.view]);
         let took = now.duration_since(sent.at);
-        let (memory, events) = (&mut self.memory, &mut self.events);
-        let cx = Context::new(api, sent.version, scopes, memory, events, found, now);
+        let (state, events) = (&mut self.client.state, &mut self.events);
+        let cx = Context::new(api, sent.version, views, state, events, found, now);
         match sent.finish(frame, cx).map_err(Close::BadResponse)? {
             Err(lookup) => Ok(Step::Wait(lookup)),
             Ok((frame, at)) => {
-                self.queue.fill(frame, at);
+                self.upstream.pop();
+                self.client.replies.fill(frame, at);
                 self.events.push(Event::Replied { api, took });
                 Ok(Step::Done)
             }

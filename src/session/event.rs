@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Hint;
+use super::lookup::Hint;
 use crate::kafka::Api;
-use crate::policy::{Direction, Refusal};
+use crate::policy::Refusal;
+use crate::throttle::Direction;
 use crate::topics::Topic;
 
 pub(crate) enum Event {

@@ -2,7 +2,8 @@
 
 use kafka_protocol::messages::ApiKey;
 
-use super::{Close, Event};
+use super::close::Close;
+use super::event::Event;
 use crate::kafka::Api;
 
 const MAX_USER_LEN: usize = 256;
@@ -44,12 +45,26 @@ impl Mechanism {
 }
 
 pub(super) struct Login {
-    passthrough: bool,
-    complete: bool,
-    awaits_broker: bool,
+    status: Status,
+    /// Who sends the next message of a login.
+    turn: Turn,
     exchange: Option<Exchange>,
     /// Accepted by the broker, and not yet part of the identity.
     new_user: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    /// The bridge logs in to the broker itself.
+    NotPassedThrough,
+    LoggedOut,
+    LoggedIn,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turn {
+    Client,
+    Broker,
 }
 
 struct Exchange {
@@ -62,16 +77,16 @@ struct Exchange {
 
 impl Login {
     pub fn new(passthrough: bool) -> Self {
-        let complete = !passthrough;
-        Self { passthrough, complete, awaits_broker: false, exchange: None, new_user: None }
+        let status = if passthrough { Status::LoggedOut } else { Status::NotPassedThrough };
+        Self { status, turn: Turn::Client, exchange: None, new_user: None }
     }
 
     pub fn is_complete(&self) -> bool {
-        self.complete
+        self.status != Status::LoggedOut
     }
 
     pub fn awaits_broker(&self) -> bool {
-        self.awaits_broker
+        self.turn == Turn::Broker
     }
 
     pub fn take_user(&mut self) -> Option<String> {
@@ -80,23 +95,27 @@ impl Login {
 
     pub fn admit(&self, api: &Api) -> Result<(), Close> {
         match api.key {
-            ApiKey::SaslHandshake | ApiKey::SaslAuthenticate if self.passthrough => Ok(()),
+            ApiKey::SaslHandshake | ApiKey::SaslAuthenticate
+                if self.status != Status::NotPassedThrough =>
+            {
+                Ok(())
+            }
             ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => Err(Close::UnexpectedLogin),
             ApiKey::ApiVersions => Ok(()),
-            _ if self.complete => Ok(()),
+            _ if self.is_complete() => Ok(()),
             _ => Err(Close::NotLoggedIn(api.name)),
         }
     }
 
     /// `mechanism` is nothing if the bridge cannot follow it.
     pub fn handshake_sent(&mut self, mechanism: Option<Mechanism>, bare: bool) {
-        self.awaits_broker = true;
+        self.turn = Turn::Broker;
         self.exchange =
             mechanism.map(|mechanism| Exchange { mechanism, bare, answered: 0, user: None });
     }
 
     pub fn handshake_answered(&mut self, accepted: bool) {
-        self.awaits_broker = false;
+        self.turn = Turn::Client;
         match &mut self.exchange {
             Some(exchange) if accepted => exchange.answered = 1,
             _ => self.exchange = None,
@@ -104,7 +123,7 @@ impl Login {
     }
 
     pub fn token_sent(&mut self, token: &[u8]) {
-        self.awaits_broker = true;
+        self.turn = Turn::Broker;
         if let Some(exchange) = self.exchange.as_mut().filter(|exchange| exchange.answered == 1) {
             exchange.user = exchange.mechanism.user(token);
         }
@@ -112,7 +131,7 @@ impl Login {
 
     /// `challenge` is nothing if the broker refused.
     pub fn token_answered(&mut self, challenge: Option<&[u8]>, events: &mut Vec<Event>) {
-        self.awaits_broker = false;
+        self.turn = Turn::Client;
         let Some(mut exchange) = self.exchange.take() else { return };
         exchange.answered = exchange.answered.saturating_add(1);
         let goes_on = challenge.is_some_and(|challenge| match exchange.mechanism {
@@ -127,12 +146,12 @@ impl Login {
         }
         let accepted = challenge.is_some();
         // The broker does not let a later login change the user.
-        if !self.complete || !accepted {
+        if !self.is_complete() || !accepted {
             let user = exchange.user.clone().unwrap_or("(no user name)".into());
             events.push(Event::Login { user, accepted });
             self.new_user = exchange.user.filter(|_| accepted);
         }
-        self.complete = accepted;
+        self.status = if accepted { Status::LoggedIn } else { Status::LoggedOut };
     }
 
     /// Whether the client's frame is a bare token.
@@ -146,14 +165,14 @@ impl Login {
 
     /// A broker that refuses a bare token just closes.
     pub fn broker_closed(&mut self, events: &mut Vec<Event>) {
-        if self.is_bare() && self.awaits_broker {
+        if self.is_bare() && self.awaits_broker() {
             self.token_answered(None, events);
         }
     }
 
     /// Whether the broker's frame is a bare token.
     pub fn take_bare_response(&mut self, frame: &[u8], events: &mut Vec<Event>) -> bool {
-        let bare = self.is_bare() && self.awaits_broker;
+        let bare = self.is_bare() && self.awaits_broker();
         if bare {
             self.token_answered(Some(frame), events);
         }

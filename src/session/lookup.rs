@@ -8,7 +8,7 @@ use crate::failover::{ConfigChanges, GroupKey};
 use crate::policy::Refusal;
 use crate::producer::ProducerState;
 use crate::routing::Broker;
-use crate::topics::{ClusterTopic, Sighting, Topic, TopicConfig};
+use crate::topics::{ClusterTopic, Topic, TopicConfig, TopicMetadata};
 
 /// Work on the session's cluster that a frame has to wait for. Any mix of fields may be set.
 #[derive(Debug, Default)]
@@ -16,11 +16,11 @@ pub(crate) struct Lookup {
     /// Sync the catalog.
     pub sync: bool,
     /// Wait until the snapshot's `unsettled` changes.
-    pub handover: bool,
+    pub barrier: bool,
     /// Brokers that need a port before the client hears of them.
     pub brokers: Vec<Broker>,
     /// Topics whose ids must be known before the client hears of them.
-    pub seen: Vec<Sighting>,
+    pub seen: Vec<TopicMetadata>,
     /// Topics that the client has created.
     pub created: Vec<Arc<Topic>>,
     /// Topics that the client has added partitions to.
@@ -64,9 +64,9 @@ pub(crate) struct Uncommitted {
     pub partitions: Vec<i32>,
 }
 
-/// The part of a look-up's result that is not in the next `World`. The default stands for failure.
+/// The part of a look-up's result that is not in the next `RoutingSnapshot`. The default stands for failure.
 #[derive(Debug, Default)]
-pub(crate) struct Found {
+pub(crate) struct LookupResult {
     /// False if the look-up took too long.
     pub is_complete: bool,
     pub synced: bool,

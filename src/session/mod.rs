@@ -1,21 +1,16 @@
 //! One connection's logic. It is handed frames and the time, and returns decisions.
 
-mod backlog;
+mod close;
 mod connection;
 mod event;
-mod hold;
 mod login;
 mod lookup;
-
-mod queue;
+mod replies;
 mod rewrite;
-mod scope;
-mod usage;
-mod world;
+mod upstream;
+mod used_topics;
 
-pub(crate) use connection::{Close, Session, Step};
+pub(crate) use close::Close;
+pub(crate) use connection::{Phase, Session, Step};
 pub(crate) use event::Event;
-pub(crate) use lookup::{Altered, Found, Hint, Lookup, Uncommitted};
-
-pub(crate) use scope::Role;
-pub(crate) use world::{Route, Rules, Versions, View, World};
+pub(crate) use lookup::{Altered, Hint, Lookup, LookupResult, Uncommitted};

@@ -120,7 +120,7 @@ impl NameSet {
 #[cfg(test)]
 pub(crate) mod samples {
     use super::*;
-    use crate::topics::{Catalog, Sighting};
+    use crate::topics::{Catalog, TopicMetadata};
 
     pub fn topic(name: &str) -> ClusterTopic {
         ClusterTopic::new(name.into()).unwrap()
@@ -149,7 +149,7 @@ pub(crate) mod samples {
         let mut catalog = Catalog::default();
         for (name, id) in names.iter().zip(1..) {
             let id = Uuid::from_u128(id);
-            catalog.learn(&Sighting { name: topic(name), id, partitions: 1, replicas: 1 }, 0);
+            catalog.learn(&TopicMetadata { name: topic(name), id, partitions: 1, replicas: 1 }, 0);
         }
         catalog
     }

@@ -17,7 +17,7 @@ pub(crate) type TopicConfig = BTreeMap<String, String>;
 
 /// A topic as a Metadata response showed it.
 #[derive(Debug, Clone)]
-pub(crate) struct Sighting {
+pub(crate) struct TopicMetadata {
     pub name: ClusterTopic,
     /// Nil if the response's version has no ids.
     pub id: Uuid,
@@ -25,7 +25,7 @@ pub(crate) struct Sighting {
     pub replicas: i16,
 }
 
-impl Sighting {
+impl TopicMetadata {
     /// Nothing for an entry with no partitions, which stands for an error.
     pub fn of(name: ClusterTopic, entry: &MetadataResponseTopic) -> Option<Self> {
         // A partition that is being reassigned lists its old and its new replicas.
@@ -68,7 +68,7 @@ impl Catalog {
         self.iter().filter(|(_, entry)| entry.inactive_since.is_none())
     }
 
-    pub fn learn(&mut self, seen: &Sighting, now: u64) {
+    pub fn learn(&mut self, seen: &TopicMetadata, now: u64) {
         let new = CatalogEntry { first_seen: now, ..CatalogEntry::default() };
         let entry = self.0.entry(seen.name.clone()).or_insert(new);
         (entry.partitions, entry.replicas) = (seen.partitions, seen.replicas);
@@ -95,7 +95,7 @@ impl Catalog {
 
     /// The catalog after a complete listing that was asked for when the catalog was `before`.
     /// What was learnt while the listing was on its way is newer than the listing, and stays.
-    pub fn synced(&self, before: &Self, listing: &[Sighting], now: u64) -> Self {
+    pub fn synced(&self, before: &Self, listing: &[TopicMetadata], now: u64) -> Self {
         let unchanged = |name: &str| self.0.get(name) == before.0.get(name);
         let mut next = self.clone();
         for seen in listing.iter().filter(|seen| unchanged(&seen.name)) {
@@ -116,9 +116,9 @@ impl Catalog {
 mod tests {
     use super::*;
 
-    fn seen(name: &str, id: u128) -> Sighting {
+    fn seen(name: &str, id: u128) -> TopicMetadata {
         let name = ClusterTopic::new(name.into()).unwrap();
-        Sighting { name, id: Uuid::from_u128(id), partitions: 3, replicas: 1 }
+        TopicMetadata { name, id: Uuid::from_u128(id), partitions: 3, replicas: 1 }
     }
 
     #[test]

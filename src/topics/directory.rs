@@ -14,7 +14,7 @@ pub(crate) struct Topic {
     pub client: ClientTopic,
     pub cluster: ClusterTopic,
     /// Its name on the first cluster, under which both copies of a pair are known.
-    pub home: ClusterTopic,
+    pub pair_name: ClusterTopic,
     /// Where the short name starts in `client`.
     short_at: usize,
     pub namespace: Arc<str>,
@@ -101,9 +101,9 @@ impl Directory {
         self.by_cluster.get(name).cloned().or_else(|| self.trace(name).map(Arc::new))
     }
 
-    /// The topic whose name on the first cluster is `home`.
-    pub fn by_home_name(&self, home: &str) -> Option<Arc<Topic>> {
-        self.by_cluster_name(&format!("{}{home}", self.cluster_prefix))
+    /// The topic whose name on the first cluster is `pair_name`.
+    pub fn by_pair_name(&self, pair_name: &str) -> Option<Arc<Topic>> {
+        self.by_cluster_name(&format!("{}{pair_name}", self.cluster_prefix))
     }
 
     pub fn by_shown_id(&self, id: Uuid) -> Option<Arc<Topic>> {
@@ -145,17 +145,17 @@ impl Directory {
         let Some(short) = short.filter(|short| !short.is_empty()) else { return Ok(None) };
 
         let target = self.bindings.target(short);
-        let home = match target {
+        let pair_name = match target {
             _ if is_internal => ClusterTopic::new(name.into())?,
             Some(target) => target.clone(),
             None => self.naming.plain_topic(short)?,
         };
-        let taken = target.is_none() && self.aliased.contains_key(&home);
+        let taken = target.is_none() && self.aliased.contains_key(&pair_name);
         let cluster = match &*self.cluster_prefix {
-            prefix if prefix.is_empty() || is_internal => home.clone(),
-            prefix => ClusterTopic::new(format!("{prefix}{home}"))?,
+            prefix if prefix.is_empty() || is_internal => pair_name.clone(),
+            prefix => ClusterTopic::new(format!("{prefix}{pair_name}"))?,
         };
-        let reserved = self.naming.is_reserved(&home) || self.naming.is_reserved(&cluster);
+        let reserved = self.naming.is_reserved(&pair_name) || self.naming.is_reserved(&cluster);
         if !is_internal && (taken || reserved) {
             return Ok(None);
         }
@@ -169,7 +169,7 @@ impl Directory {
             partitions: 0,
             client,
             cluster,
-            home,
+            pair_name,
         }))
     }
 
@@ -179,10 +179,10 @@ impl Directory {
         if Naming::is_internal(name) {
             return self.map(name).ok()?;
         }
-        let home = name.strip_prefix(&self.cluster_prefix)?;
-        let short = match self.aliased.get(home) {
+        let pair_name = name.strip_prefix(&self.cluster_prefix)?;
+        let short = match self.aliased.get(pair_name) {
             Some(alias) => &**alias,
-            None => home.strip_prefix(&self.naming.topic_prefix)?,
+            None => pair_name.strip_prefix(&self.naming.topic_prefix)?,
         };
         let topic = self.map(&self.naming.client_name(short).ok()?).ok()??;
         (*topic.cluster == *name).then_some(topic)

@@ -12,7 +12,7 @@ pub(crate) use aliases::samples;
 pub(crate) use aliases::{
     Alias, AliasSource, Binding, Bindings, Mask, NameSet, Removal, ShortName,
 };
-pub(crate) use catalog::{Catalog, CatalogEntry, Sighting, TopicConfig};
+pub(crate) use catalog::{Catalog, CatalogEntry, TopicConfig, TopicMetadata};
 pub(crate) use directory::{Directory, Topic};
 pub(crate) use name::{BadName, ClientTopic, ClusterTopic, check_characters, id_text};
 pub(crate) use naming::{DEFAULT_NAMESPACE, Namespace, Naming};

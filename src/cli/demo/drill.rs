@@ -17,25 +17,25 @@ pub(super) async fn run(stage: &Stage, control: &Control, traffic: &Traffic) -> 
         _ = output::print(&format!("  {:>4.1} s  {what}", began.elapsed().as_secs_f64()))
     };
     let is_active = |cluster: usize| report::status(control).clusters[cluster].active;
-    let flows = async |consumer: usize| {
+    let connections = async |consumer: usize| {
         let goal = traffic.tally().read[consumer] + SOME;
         until("records arrive", || traffic.tally().read[consumer] >= goal).await
     };
 
     say("Failover, under one idempotent producer that is never restarted:");
-    flows(0).await?;
+    connections(0).await?;
     tell("records go to dca, and consumer1 reads them");
     stage.power_first(false)?;
     tell("every broker of dca is stopped");
     until("the bridge switches", || is_active(1)).await?;
     tell("the bridge has moved the producer range to dcb");
-    flows(1).await?;
+    connections(1).await?;
     tell("records go to dcb, and consumer2 reads them");
     stage.power_first(true)?;
     tell("dca is started again");
     until("the bridge switches back", || is_active(0)).await?;
     tell("the bridge has moved the producer range back to dca");
-    flows(0).await?;
+    connections(0).await?;
 
     let sent = traffic.tally().sent;
     until("every record is read", || traffic.tally().unread.range(..sent).next().is_none()).await?;

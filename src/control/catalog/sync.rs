@@ -13,7 +13,7 @@ use crate::client::configs;
 use crate::client::requests::metadata_request;
 use crate::control::shared::{Control, LastSync, now};
 use crate::failover;
-use crate::topics::{Catalog, ClusterTopic, Sighting};
+use crate::topics::{Catalog, ClusterTopic, TopicMetadata};
 
 /// Clients can ask for syncs, so those that nothing waits for take at most a twentieth of the time.
 const REST_FACTOR: u32 = 20;
@@ -64,7 +64,8 @@ async fn sync_now(control: &Control, index: usize) -> Result<(), String> {
         if let Some(error) = cluster.sync_error.as_ref().filter(|_| !was_failing) {
             warn!(cluster = %cluster.code, %error, "the sync failed; the catalog stays as it was");
         }
-        let seen: Vec<_> = listing?.topics.iter().filter_map(|t| sighting(t, &before)).collect();
+        let seen: Vec<_> =
+            listing?.topics.iter().filter_map(|t| topic_metadata(t, &before)).collect();
         cluster.set_catalog(cluster.catalog.synced(&before, &seen, now));
         (cluster.last_sync, cluster.defaults) = (Some(now), defaults.unwrap_or(cluster.defaults));
         Ok(())
@@ -81,7 +82,8 @@ pub(in crate::control) async fn refresh(
     let topics = control.client(cluster).call(&request).await?.topics;
     control.update(|state| {
         let (cluster, now) = (&mut state.clusters[cluster], now().unix);
-        let seen: Vec<_> = topics.iter().filter_map(|t| sighting(t, &cluster.catalog)).collect();
+        let seen: Vec<_> =
+            topics.iter().filter_map(|t| topic_metadata(t, &cluster.catalog)).collect();
         cluster.learn(&seen, now);
         let unknown = topics.iter().filter(|topic| is_unknown(topic));
         cluster.forget(unknown.filter_map(|topic| Some(&***topic.name.as_ref()?)), now);
@@ -133,11 +135,11 @@ fn is_unknown(topic: &MetadataResponseTopic) -> bool {
 }
 
 /// A topic that is listed with a passing error stays as it is `known`.
-fn sighting(topic: &MetadataResponseTopic, known: &Catalog) -> Option<Sighting> {
+fn topic_metadata(topic: &MetadataResponseTopic, known: &Catalog) -> Option<TopicMetadata> {
     let name = ClusterTopic::new(topic.name.as_ref()?.to_string()).ok()?;
-    Sighting::of(name.clone(), topic).or_else(|| {
+    TopicMetadata::of(name.clone(), topic).or_else(|| {
         let entry = known.get(&name).filter(|_| !is_unknown(topic))?;
-        Some(Sighting {
+        Some(TopicMetadata {
             id: entry.id,
             partitions: entry.partitions,
             replicas: entry.replicas,

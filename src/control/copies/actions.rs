@@ -25,22 +25,22 @@ type Errors = BTreeMap<ClusterTopic, String>;
 /// `refreshed` says on which clusters the topic's catalog entry can be relied on.
 pub(super) fn next_action(
     state: &ControlState,
-    home: &str,
+    pair_name: &str,
     refreshed: [bool; 2],
 ) -> Option<CopyAction> {
-    let mut facts = state.pair_facts(home);
+    let mut facts = state.pair_facts(pair_name);
     facts.answering = [0, 1].map(|cluster| facts.answering[cluster] && refreshed[cluster]);
     // A topic that clients cannot name needs no copy, and its record goes with it.
     let is_offered =
-        state.world.clusters.iter().all(|view| view.directory.by_home_name(home).is_some());
-    let action = state.shared.copies.get(home)?.next_action(facts)?;
+        state.routing.clusters.iter().all(|view| view.directory.by_pair_name(pair_name).is_some());
+    let action = state.shared.copies.get(pair_name)?.next_action(facts)?;
     (is_offered || action == CopyAction::Forget).then_some(action)
 }
 
 /// Does what these topics' copies need, as far as the clusters answer, and returns what failed.
-pub(in crate::control) async fn even_out(control: &Control, homes: &[ClusterTopic]) -> Errors {
+pub(in crate::control) async fn even_out(control: &Control, pair_names: &[ClusterTopic]) -> Errors {
     let mut errors = Errors::new();
-    for some in homes.chunks(TOPICS_AT_ONCE) {
+    for some in pair_names.chunks(TOPICS_AT_ONCE) {
         let mut left = some.to_vec();
         for _ in 0..ROUNDS {
             if !left.is_empty() {
@@ -48,7 +48,8 @@ pub(in crate::control) async fn even_out(control: &Control, homes: &[ClusterTopi
             }
         }
         errors.extend(
-            left.into_iter().map(|home| (home, "the cluster does not show the change".into())),
+            left.into_iter()
+                .map(|pair_name| (pair_name, "the cluster does not show the change".into())),
         );
     }
     errors
@@ -57,17 +58,18 @@ pub(in crate::control) async fn even_out(control: &Control, homes: &[ClusterTopi
 /// One action for each topic. Gives those for which one was carried out.
 async fn round(
     control: &Control,
-    homes: &[ClusterTopic],
+    pair_names: &[ClusterTopic],
     errors: &mut Errors,
 ) -> Vec<ClusterTopic> {
     let config = control.config();
-    let name_on = |on: usize, home: &ClusterTopic| {
-        ClusterTopic::new(format!("{}{home}", config.clusters[on].prefix))
+    let name_on = |on: usize, pair_name: &ClusterTopic| {
+        ClusterTopic::new(format!("{}{pair_name}", config.clusters[on].prefix))
     };
     // The catalog can be minutes old, and a topic that was deleted since must not come back.
     let mut refreshed = [false; 2];
     for (on, refreshed) in refreshed.iter_mut().enumerate() {
-        let names = Vec::from_iter(homes.iter().filter_map(|home| name_on(on, home).ok()));
+        let names =
+            Vec::from_iter(pair_names.iter().filter_map(|pair_name| name_on(on, pair_name).ok()));
         let is_answering = control.state().clusters[on].is_answering();
         *refreshed = is_answering && catalog::refresh(control, on, &names).await.is_ok();
         if *refreshed && let Err(error) = catalog::refresh_configs(control, on, &names).await {
@@ -76,28 +78,30 @@ async fn round(
     }
     let actions = control.update(|state| {
         Vec::from_iter(
-            homes.iter().filter_map(|home| Some((home, record(state, home, refreshed)?))),
+            pair_names
+                .iter()
+                .filter_map(|pair_name| Some((pair_name, record(state, pair_name, refreshed)?))),
         )
     });
 
     let (mut outcomes, mut missing, mut awaited) = (Vec::new(), [vec![], vec![]], [vec![], vec![]]);
-    for (home, action) in actions {
+    for (pair_name, action) in actions {
         let (CopyAction::Create { on, .. }
         | CopyAction::Grow { on, .. }
         | CopyAction::Alter { on, .. }) = action
         else {
             continue;
         };
-        let Ok(name) = name_on(on, home) else { continue };
+        let Ok(name) = name_on(on, pair_name) else { continue };
         match action {
-            CopyAction::Create { spec, .. } => missing[on].push((home, name, spec)),
+            CopyAction::Create { spec, .. } => missing[on].push((pair_name, name, spec)),
             CopyAction::Grow { partitions, .. } => {
                 let outcome = topics::grow(&control.client(on), &name, partitions).await;
                 awaited[on].extend(outcome.is_ok().then_some((name, partitions)));
-                outcomes.push((home, on, outcome));
+                outcomes.push((pair_name, on, outcome));
             }
             CopyAction::Alter { changes, .. } => {
-                outcomes.push((home, on, alter(control, on, home, &name, changes).await))
+                outcomes.push((pair_name, on, alter(control, on, pair_name, &name, changes).await))
             }
             CopyAction::Record(_) | CopyAction::Forget => {}
         }
@@ -105,16 +109,17 @@ async fn round(
     for (on, missing) in missing.iter().enumerate() {
         let specs =
             Vec::from_iter(missing.iter().map(|(_, name, spec)| (name.clone(), spec.clone())));
-        for ((home, name, _), outcome) in missing.iter().zip(create(control, on, &specs).await) {
+        for ((pair_name, name, _), outcome) in missing.iter().zip(create(control, on, &specs).await)
+        {
             awaited[on].extend(outcome.is_ok().then(|| (name.clone(), 1)));
-            outcomes.push((home, on, outcome));
+            outcomes.push((pair_name, on, outcome));
         }
         catalog::await_partitions(control, on, &awaited[on]).await;
     }
-    let done = outcomes.into_iter().filter_map(|(home, on, outcome)| {
-        outcome.map_err(|error| errors.insert(home.clone(), format!("{error:#}"))).ok()?;
-        info!(cluster = %config.clusters[on].code, topic = %home, "a failover copy was made or changed");
-        Some(home.clone())
+    let done = outcomes.into_iter().filter_map(|(pair_name, on, outcome)| {
+        outcome.map_err(|error| errors.insert(pair_name.clone(), format!("{error:#}"))).ok()?;
+        info!(cluster = %config.clusters[on].code, topic = %pair_name, "a failover copy was made or changed");
+        Some(pair_name.clone())
     });
     done.collect()
 }
@@ -122,13 +127,13 @@ async fn round(
 /// Brings a topic's record up to date, and gives the action that is left.
 fn record(
     state: &mut ControlState,
-    home: &ClusterTopic,
+    pair_name: &ClusterTopic,
     refreshed: [bool; 2],
 ) -> Option<CopyAction> {
     loop {
-        match next_action(state, home, refreshed)? {
-            CopyAction::Record(next) => state.change_copies(home, |record| *record = next),
-            CopyAction::Forget => drop(Arc::make_mut(&mut state.shared.copies).remove(home)),
+        match next_action(state, pair_name, refreshed)? {
+            CopyAction::Record(next) => state.change_copies(pair_name, |record| *record = next),
+            CopyAction::Forget => drop(Arc::make_mut(&mut state.shared.copies).remove(pair_name)),
             action => return Some(action),
         }
     }
@@ -182,7 +187,7 @@ async fn create_plainly(client: &ClusterClient, mut topic: NewTopic) -> anyhow::
 async fn alter(
     control: &Control,
     on: usize,
-    home: &ClusterTopic,
+    pair_name: &ClusterTopic,
     name: &ClusterTopic,
     changes: ConfigChanges,
 ) -> anyhow::Result<()> {
@@ -198,7 +203,7 @@ async fn alter(
         }
     }
     control.update(|state| {
-        state.change_copies(home, |record| {
+        state.change_copies(pair_name, |record| {
             record.unapplied[on].retain(|key, value| applied.get(key) != Some(value))
         });
     });

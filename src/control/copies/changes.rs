@@ -44,8 +44,8 @@ pub(in crate::control) async fn note_grown(
     let wanted =
         Vec::from_iter(topics.iter().map(|topic| (topic.cluster.clone(), topic.partitions + 1)));
     catalog::await_partitions(control, cluster, &wanted).await;
-    let world = control.world();
-    let count = |topic: &Topic| world.clusters[cluster].directory.partitions_of(&topic.cluster);
+    let routing = control.routing();
+    let count = |topic: &Topic| routing.clusters[cluster].directory.partitions_of(&topic.cluster);
     share(control, cluster, topics, |record, topic| record.partitions = count(topic)).await;
 }
 
@@ -74,8 +74,10 @@ pub(in crate::control) async fn note_altered(
     let effective = timeout(2 * PROPAGATION, effective).await.ok().flatten().unwrap_or_default();
     let topics = Vec::from_iter(altered.iter().map(|one| one.topic.clone()));
     let note = |record: &mut CopyRecord, topic: &Topic| {
-        let asked =
-            altered.iter().filter(|one| one.topic.home == topic.home).flat_map(|one| &one.changes);
+        let asked = altered
+            .iter()
+            .filter(|one| one.topic.pair_name == topic.pair_name)
+            .flat_map(|one| &one.changes);
         let changes =
             asked.filter(|(key, _)| failover::is_copied(key, true)).map(|(key, value)| {
                 let read = effective.get(&topic.cluster).map(|config| config.get(key).cloned());
@@ -97,8 +99,8 @@ pub(in crate::control) fn note_deleted(control: &Control, cluster: usize, topics
     control.update(|state| {
         state.clusters[cluster].forget(topics.iter().map(|topic| &*topic.cluster), now().unix);
         for topic in topics {
-            state.clusters[cluster].ledger.forget(&topic.cluster);
-            state.change_copies(&topic.home, |record| {
+            state.clusters[cluster].reservations.forget(&topic.cluster);
+            state.change_copies(&topic.pair_name, |record| {
                 record.made[cluster] = true;
                 // Or the other cluster would get a copy of a topic that is gone.
                 record.original = None;
@@ -114,17 +116,17 @@ async fn share(
     topics: &[Arc<Topic>],
     change: impl Fn(&mut CopyRecord, &Topic),
 ) {
-    if topics.is_empty() || !control.world().is_pair() {
+    if topics.is_empty() || !control.routing().is_pair() {
         return;
     }
     control.update(|state| {
         for topic in topics {
-            state.change_copies(&topic.home, |record| {
+            state.change_copies(&topic.pair_name, |record| {
                 record.made[cluster] = true;
                 change(record, topic);
             });
         }
     });
-    let homes = Vec::from_iter(topics.iter().map(|topic| topic.home.clone()));
-    let _caught_up_later = timeout(COPY_WAIT, even_out(control, &homes)).await;
+    let pair_names = Vec::from_iter(topics.iter().map(|topic| topic.pair_name.clone()));
+    let _caught_up_later = timeout(COPY_WAIT, even_out(control, &pair_names)).await;
 }

@@ -6,4 +6,4 @@ mod task;
 
 pub(super) use actions::even_out;
 pub(super) use changes::{note_altered, note_created, note_deleted, note_grown};
-pub(super) use task::{read_configs, run, visible_homes};
+pub(super) use task::{read_configs, run, visible_pair_names};

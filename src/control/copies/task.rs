@@ -11,8 +11,8 @@ use super::actions::{even_out, next_action};
 use crate::control::catalog;
 use crate::control::shared::Control;
 use crate::failover::CopyTopics;
-use crate::session::World;
 use crate::topics::ClusterTopic;
+use crate::view::RoutingSnapshot;
 
 const RETRY: Duration = Duration::from_secs(3);
 const REST: Duration = Duration::from_millis(100);
@@ -36,7 +36,7 @@ pub(in crate::control) async fn run(control: Arc<Control>) {
                 .shared
                 .copies
                 .keys()
-                .filter(|home| next_action(&state, home, [true; 2]).is_some())
+                .filter(|pair_name| next_action(&state, pair_name, [true; 2]).is_some())
                 .cloned()
                 .collect()
         };
@@ -75,7 +75,7 @@ impl Survey {
             return read_configs(control, cluster).await;
         }
         let unread = || {
-            let view = &control.world().clusters[cluster];
+            let view = &control.routing().clusters[cluster];
             let names = view.directory.visible().map(|topic| &topic.cluster);
             let unread =
                 names.filter(|name| view.catalog.get(name).is_some_and(|e| e.config.is_none()));
@@ -90,44 +90,45 @@ impl Survey {
 
 /// Reads every visible topic's settings. One that cannot be read keeps those that are known.
 pub(in crate::control) async fn read_configs(control: &Control, cluster: usize) {
-    let world = control.world();
+    let routing = control.routing();
     let names =
-        Vec::from_iter(world.clusters[cluster].directory.visible().map(|t| t.cluster.clone()));
+        Vec::from_iter(routing.clusters[cluster].directory.visible().map(|t| t.cluster.clone()));
     if let Err(error) = catalog::refresh_configs(control, cluster, &names).await {
         debug!(error = format!("{error:#}"), "cannot read topics' settings");
     }
 }
 
 /// The topics that clients can see on either cluster, by their names on the first.
-pub(in crate::control) fn visible_homes(world: &World) -> BTreeSet<&ClusterTopic> {
-    world
+pub(in crate::control) fn visible_pair_names(routing: &RoutingSnapshot) -> BTreeSet<&ClusterTopic> {
+    routing
         .clusters
         .iter()
         .flat_map(|view| view.directory.visible())
-        .map(|topic| &topic.home)
+        .map(|topic| &topic.pair_name)
         .collect()
 }
 
 fn add_records(control: &Control) {
-    let (world, all) = (control.world(), control.config().copy_topics == CopyTopics::All);
-    let topics = world.clusters.iter().flat_map(|view| view.directory.visible());
+    let (routing, all) = (control.routing(), control.config().copy_topics == CopyTopics::All);
+    let topics = routing.clusters.iter().flat_map(|view| view.directory.visible());
     let new = Vec::from_iter(
-        topics.filter(|t| (all || t.is_alias) && !world.copies.contains_key(&t.home)),
+        topics.filter(|t| (all || t.is_alias) && !routing.copies.contains_key(&t.pair_name)),
     );
     if !new.is_empty() {
-        control
-            .update(|state| new.iter().for_each(|topic| state.change_copies(&topic.home, |_| {})));
+        control.update(|state| {
+            new.iter().for_each(|topic| state.change_copies(&topic.pair_name, |_| {}))
+        });
     }
 }
 
 /// Topics whose partition counts differ, and which the bridge will not grow by itself.
 fn left_unequal(control: &Control) -> BTreeMap<ClusterTopic, [i32; 2]> {
     let state = control.state();
-    let unequal = |home: &ClusterTopic| {
-        let [first, second] = state.pair_facts(home).copies;
+    let unequal = |pair_name: &ClusterTopic| {
+        let [first, second] = state.pair_facts(pair_name).copies;
         let counts = [first?.partitions, second?.partitions];
-        (counts[0] != counts[1] && next_action(&state, home, [true; 2]).is_none())
-            .then(|| (home.clone(), counts))
+        (counts[0] != counts[1] && next_action(&state, pair_name, [true; 2]).is_none())
+            .then(|| (pair_name.clone(), counts))
     };
     state.shared.copies.keys().filter_map(unequal).collect()
 }

@@ -14,8 +14,10 @@ use tracing::warn;
 use super::catalog;
 use super::replicas::{OnLostBroker, StateTopic};
 use super::shared::Control;
+use crate::client::ClusterClient;
 use crate::client::Pool;
 use crate::client::requests::{brokers_in, metadata_request};
+use crate::failover::{FailedWrite, WriteProbe};
 use crate::routing::BrokerAddr;
 
 const LONE_INTERVAL: Duration = Duration::from_secs(1);
@@ -24,8 +26,7 @@ const PAIR_INTERVAL: Duration = Duration::from_millis(500);
 const LONGEST_DEADLINE: Duration = Duration::from_millis(5500);
 /// How long the broker that answered last has before the others are asked too.
 const HEAD_START: Duration = Duration::from_millis(250);
-/// How long a cluster may take to get over one lost broker. Kafka's default is 9 to 30 seconds.
-const ELECTION: Duration = Duration::from_secs(60);
+
 /// Causes can alternate from probe to probe.
 const RETELL_AFTER: Duration = Duration::from_secs(10);
 
@@ -33,7 +34,7 @@ struct Prober {
     control: Arc<Control>,
     cluster: usize,
 
-    unwritable_since: Option<Instant>,
+    writes: WriteProbe,
 }
 
 pub(super) async fn run(control: Arc<Control>, cluster: usize) {
@@ -41,7 +42,7 @@ pub(super) async fn run(control: Arc<Control>, cluster: usize) {
     let mut topic = config.replicas.enabled.then(|| StateTopic::new(cluster, &config.naming));
     let is_lone = topic.is_none() && config.clusters.len() == 1;
     let interval = if is_lone { LONE_INTERVAL } else { PAIR_INTERVAL };
-    let mut prober = Prober { control: control.clone(), cluster, unwritable_since: None };
+    let mut prober = Prober { control: control.clone(), cluster, writes: WriteProbe::default() };
     let mut told = None;
     loop {
         let began = Instant::now();
@@ -84,9 +85,9 @@ impl Prober {
         };
         let contact = self.find_brokers(deadline).await;
         let (came_back, last_sync, sync_failed) = control.update(|state| {
-            let site = &mut state.clusters[cluster];
-            let before = std::mem::replace(&mut site.contact, contact.as_ref().ok().cloned());
-            (before.is_none(), site.last_sync, site.sync_error.is_some())
+            let known = &mut state.clusters[cluster];
+            let before = std::mem::replace(&mut known.contact, contact.as_ref().ok().cloned());
+            (before.is_none(), known.last_sync, known.sync_error.is_some())
         });
         contact?;
         if last_sync.is_none() {
@@ -101,18 +102,23 @@ impl Prober {
             control.update(|state| state.awaits_replicas = false);
         }
         let Err(error) = exchanged else {
-            self.unwritable_since = None;
+            self.writes.passed();
             return Ok(());
         };
-        if self.unwritable_since.is_none() && error.is::<OnLostBroker>() {
+        let is_on_lost_broker = error.is::<OnLostBroker>();
+        if !self.writes.is_failing() && is_on_lost_broker {
             warn!(cluster = %config.clusters[cluster].code, "{error}");
         }
-        let is_recent = self.unwritable_since.get_or_insert_with(Instant::now).elapsed() < ELECTION;
-        let was_up = control.state().clusters[cluster].health.is_up();
-        if was_up
-            && (error.is::<OnLostBroker>()
-                || is_recent && self.lacks_one_broker(deadline / 2).await)
-        {
+        let (was_up, client) =
+            (control.state().clusters[cluster].health.is_up(), control.client(cluster));
+        let silent_brokers = if was_up && client.brokers.len() > 1 {
+            count_silent(&client, deadline / 2).await
+        } else {
+            0
+        };
+        let failure =
+            FailedWrite { is_on_lost_broker, brokers: client.brokers.len(), silent_brokers };
+        if self.writes.is_tolerated(failure, was_up, Instant::now()) {
             return Ok(());
         }
         let (code, topic) = (&config.clusters[cluster].code, &config.naming.state_topic);
@@ -122,47 +128,46 @@ impl Prober {
     /// Learns the live brokers, and gives one that answers at the address that it advertises.
     async fn find_brokers(&self, deadline: Duration) -> anyhow::Result<BrokerAddr> {
         let (began, config) = (Instant::now(), self.control.config());
-        let (remote, cluster) = (self.control.client(self.cluster), &config.clusters[self.cluster]);
+        let (client, cluster) = (self.control.client(self.cluster), &config.clusters[self.cluster]);
         let mut addresses =
             Vec::from_iter(self.control.state().clusters[self.cluster].contact.clone());
         // A broker that is cut off from its cluster goes on naming itself as the leader.
-        if self.unwritable_since.is_some() {
-            let others = remote.brokers.iter().map(|b| &b.addr).filter(|a| !addresses.contains(a));
+        if self.writes.is_failing() {
+            let others = client.brokers.iter().map(|b| &b.addr).filter(|a| !addresses.contains(a));
             let others: Vec<_> = others.cloned().collect();
             addresses.splice(..0, others.into_iter().take(1));
         }
-        for address in cluster.bootstrap.iter().chain(remote.brokers.iter().map(|b| &b.addr)) {
+        for address in cluster.bootstrap.iter().chain(client.brokers.iter().map(|b| &b.addr)) {
             if !addresses.contains(address) {
                 addresses.push(address.clone());
             }
         }
-        let (mut contact, answer) = first_answer(&remote.pool, &addresses, deadline).await?;
+        let (mut contact, answer) = first_answer(&client.pool, &addresses, deadline).await?;
         let brokers = brokers_in(&answer);
         let advertised: Vec<_> = brokers.iter().map(|broker| broker.addr.clone()).collect();
         if !advertised.contains(&contact) {
-            let answer = first_answer(&remote.pool, &advertised, deadline).await;
+            let answer = first_answer(&client.pool, &advertised, deadline).await;
             let fix = "answers, but no broker does at the address in its `advertised.listeners`";
             contact = answer.with_context(|| format!("{contact} {fix}"))?.0;
         }
-        remote.pool.keep_only(&brokers);
+        client.pool.keep_only(&brokers);
         self.control.update(|state| {
             answer.cluster_id.iter().for_each(|id| state.identify(self.cluster, id));
-            let site = &mut state.clusters[self.cluster];
-            site.set_brokers(brokers, began);
-            if let Some(versions) = remote.pool.versions(&contact) {
-                site.versions = versions;
+            let known = &mut state.clusters[self.cluster];
+            known.set_brokers(brokers, began);
+            if let Some(versions) = client.pool.versions(&contact) {
+                known.versions = versions;
             }
         });
         Ok(contact)
     }
+}
 
-    /// Writes wait for a dead leader or follower until the cluster has noticed the loss.
-    async fn lacks_one_broker(&self, deadline: Duration) -> bool {
-        let (remote, request) = (self.control.client(self.cluster), metadata_request(Some(vec![])));
-        let calls = remote.brokers.iter().map(|b| remote.pool.call(&b.addr, &request, deadline));
-        let silent = join_all(calls).await.iter().filter(|answer| answer.is_err()).count();
-        silent == 1 && remote.brokers.len() > 1
-    }
+async fn count_silent(client: &ClusterClient, deadline: Duration) -> usize {
+    let request = metadata_request(Some(Vec::new()));
+    let calls =
+        client.brokers.iter().map(|broker| client.pool.call(&broker.addr, &request, deadline));
+    join_all(calls).await.iter().filter(|answer| answer.is_err()).count()
 }
 
 /// One silent broker must not use up the probe's time, so the calls overlap.

@@ -61,33 +61,35 @@ async fn create_one(
     topic: &Topic,
     partitions: Option<i32>,
 ) -> Result<(), NotCreated> {
-    let world = control.world();
-    let (view, limits) = (&world.clusters[cluster], &world.rules.limits);
+    let routing = control.routing();
+    let (view, limits) = (&routing.clusters[cluster], &routing.rules.limits);
     if view.catalog.get(&topic.cluster).is_some() {
         return Err(NotCreated::Exists);
     }
-    let other =
-        world.clusters.get(1 - cluster).and_then(|other| other.directory.by_home_name(&topic.home));
+    let other = routing
+        .clusters
+        .get(1 - cluster)
+        .and_then(|other| other.directory.by_pair_name(&topic.pair_name));
     if other.is_some_and(|other| other.exists()) {
         control.update(|state| {
-            state.change_copies(&topic.home, |record| record.made[cluster] = false)
+            state.change_copies(&topic.pair_name, |record| record.made[cluster] = false)
         });
-        let errors = copies::even_out(control, std::slice::from_ref(&topic.home)).await;
+        let errors = copies::even_out(control, std::slice::from_ref(&topic.pair_name)).await;
         if let Some(error) = errors.into_values().next() {
             return Err(NotCreated::Failed(error));
-        } else if control.world().clusters[cluster].catalog.get(&topic.cluster).is_some() {
+        } else if control.routing().clusters[cluster].catalog.get(&topic.cluster).is_some() {
             return Ok(());
         }
     }
     let partitions = partitions.unwrap_or(view.default_partitions);
     let granted =
-        view.ledger.reserve(None, limits, &view.directory, topic, partitions, Instant::now());
+        view.reservations.reserve(None, limits, &view.directory, topic, partitions, Instant::now());
     granted.map_err(NotCreated::Limit)?;
     let mut config = TopicConfig::new();
     limits.complete(&topic.client, &mut config);
     let new = NewTopic { name: topic.cluster.clone(), partitions, replicas: None, config };
     // Without an answer the topic may yet appear, so its grant stays.
     let outcome = topics::create(&control.client(cluster), &[new]).await?.remove(0);
-    let is_new = outcome.inspect_err(|_| view.ledger.release(None, &topic.cluster))?;
+    let is_new = outcome.inspect_err(|_| view.reservations.release(None, &topic.cluster))?;
     is_new.then_some(()).ok_or(NotCreated::Exists)
 }

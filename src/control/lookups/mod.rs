@@ -8,27 +8,28 @@ pub(super) use creation::{NotCreated, create};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Duration, timeout};
-use tracing::{debug, warn};
+use tracing::warn;
 
 use super::shared::{Control, now};
 use super::{catalog, copies, starts};
+use crate::client::configs;
+use crate::client::groups::Group;
 use crate::client::partitions::Layout;
-use crate::client::{configs, groups};
-use crate::proxy::Ask;
-use crate::session::{Found, Hint, Lookup};
+use crate::proxy::LookupRequest;
+use crate::session::{Hint, Lookup, LookupResult};
 
 const OTHER_SYNC: Duration = Duration::from_secs(2);
 /// For a question that the frame can do without.
 const OPTIONAL: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(control: Arc<Control>, mut asks: mpsc::Receiver<Ask>) {
+pub(super) async fn run(control: Arc<Control>, mut lookups: mpsc::Receiver<LookupRequest>) {
     let mut running = JoinSet::new();
     loop {
         tokio::select! {
-            Some(ask) = asks.recv() => drop(running.spawn(answer(control.clone(), ask))),
+            Some(ask) = lookups.recv() => drop(running.spawn(answer(control.clone(), ask))),
             // A look-up that panics fails its frame alone.
             Some(_) = running.join_next() => {}
-            hints = control.hub.hints.take() => take_hints(&control, hints),
+            hints = control.proxy.hints.take() => take_hints(&control, hints),
         }
     }
 }
@@ -38,7 +39,7 @@ fn take_hints(control: &Control, hints: impl IntoIterator<Item = (usize, Hint)>)
         for (cluster, hint) in hints {
             match hint {
                 Hint::Stale => control.syncs[cluster].wanted.notify_one(),
-                Hint::Used(home) => state.change_copies(&home, |_| {}),
+                Hint::Used(pair_name) => state.change_copies(&pair_name, |_| {}),
                 Hint::Fetched { reset, partition } => {
                     let reset = Arc::make_mut(&mut state.shared.resets).get_mut(&reset);
                     reset.into_iter().for_each(|reset| reset.note_fetch(partition));
@@ -48,8 +49,11 @@ fn take_hints(control: &Control, hints: impl IntoIterator<Item = (usize, Hint)>)
     });
 }
 
-async fn answer(control: Arc<Control>, Ask { cluster, lookup, unsettled, mut done }: Ask) {
-    if lookup.handover {
+async fn answer(
+    control: Arc<Control>,
+    LookupRequest { cluster, lookup, unsettled, mut done }: LookupRequest,
+) {
+    if lookup.barrier {
         tokio::select! {
             () = control.until(|state| state.barrier.unsettled != unsettled) => {}
             () = done.closed() => return,
@@ -58,7 +62,7 @@ async fn answer(control: Arc<Control>, Ask { cluster, lookup, unsettled, mut don
     let _connection_may_be_gone = done.send(look_up(&control, cluster, lookup).await);
 }
 
-async fn look_up(control: &Control, cluster: usize, lookup: Lookup) -> Found {
+async fn look_up(control: &Control, cluster: usize, lookup: Lookup) -> LookupResult {
     if !lookup.brokers.is_empty() || !lookup.seen.is_empty() {
         control.update(|state| {
             let (known, now) = (&mut state.clusters[cluster], now());
@@ -69,7 +73,7 @@ async fn look_up(control: &Control, cluster: usize, lookup: Lookup) -> Found {
             known.learn(&lookup.seen, now.unix);
         });
     }
-    let mut found = Found { is_complete: true, ..Found::default() };
+    let mut found = LookupResult { is_complete: true, ..LookupResult::default() };
     found.synced = lookup.sync && sync_for_client(control, cluster).await;
     copies::note_deleted(control, cluster, &lookup.deleted);
     copies::note_created(control, cluster, &lookup.created).await;
@@ -94,26 +98,14 @@ async fn look_up(control: &Control, cluster: usize, lookup: Lookup) -> Found {
     found.configs = configs::overrides(&client, &lookup.configs).await.unwrap_or_default();
     if !lookup.producers.is_empty() {
         let asking = async {
-            Some(
-                Layout::of_partitions(&client, &lookup.producers)
-                    .await
-                    .ok()?
-                    .producers(&client)
-                    .await,
-            )
+            Some(Layout::of_partitions(&client, &lookup.producers).await.ok()?.producers().await)
         };
         found.producers = timeout(OPTIONAL, asking).await.ok().flatten().unwrap_or_default();
     }
     if let Some((group, member)) = &lookup.member {
-        let topics = timeout(OPTIONAL, groups::member_topics(&client, group, member)).await;
-        found.member_topics = topics.ok().and_then(|topics| {
-            topics
-                .inspect_err(|error| {
-                    debug!(error = format!("{error:#}"), "cannot tell what a group member reads")
-                })
-                .ok()
-        });
-        let directory = &control.world().clusters[cluster].directory;
+        let asking = async { Group::find(&client, group).await?.topics(Some(member)).await };
+        found.member_topics = timeout(OPTIONAL, asking).await.ok().and_then(Result::ok).flatten();
+        let directory = &control.routing().clusters[cluster].directory;
         let topics =
             found.member_topics.iter().flatten().filter_map(|name| directory.by_cluster_name(name));
         starts::record(control, group, &Vec::from_iter(topics.filter(|topic| topic.exists())))

@@ -118,9 +118,10 @@ fn apply(
 
 /// A mistake elsewhere in the config must not keep a revoked client in.
 async fn revoke_anyway(control: &Control, worker: &Worker) {
-    let Network { door, pools } = (**control.network.load()).clone();
-    if let Some(door) = worker.run(move || door.with_new_revocations()).await {
-        control.update(|_| control.network.store(Network { door: door.into(), pools }.into()));
+    let Network { acceptor, pools } = (**control.network.load()).clone();
+    if let Some(acceptor) = worker.run(move || acceptor.with_new_revocations()).await {
+        control
+            .update(|_| control.network.store(Network { acceptor: acceptor.into(), pools }.into()));
         info!(target: "audit", event = "config_reload", identity = "bridge", "only the revocation lists were reloaded");
     }
 }
@@ -145,7 +146,8 @@ pub(super) async fn look_behind(control: &Control, next: &[Alias]) {
         let (state, kept) =
             (control.state(), HashSet::<_>::from_iter(next.iter().map(|alias| &alias.name)));
         let is_held = |name: &str| {
-            !state.world.holds.clients(name).is_empty() || state.peers.is_held(name, Instant::now())
+            !state.routing.holds.clients(name).is_empty()
+                || state.peers.is_held(name, Instant::now())
         };
         let gone =
             state.shared.bindings.names.keys().filter(|name| !kept.contains(name) && is_held(name));

@@ -17,6 +17,7 @@ use tracing::{info, warn};
 
 use crate::config::{Config, Stamp, Stamps};
 use crate::control::shared::Control;
+use crate::control::worker::Worker;
 
 /// A file counts as written once it has stayed the same for this long.
 const QUIET: Duration = Duration::from_millis(150);
@@ -33,21 +34,23 @@ pub(super) struct Change {
 pub(in crate::control) struct Watcher {
     /// Nothing if there is no file to watch.
     events: Option<RecommendedWatcher>,
-    signs: Arc<Signs>,
+    seen: Arc<FileEvents>,
     published: Option<watch::Receiver<()>>,
-    known: Look,
+    known: FileStates,
+    /// A network file system can take long to answer.
+    worker: Worker,
 }
 
 /// What the events have shown.
 #[derive(Default)]
-struct Signs {
-    stirred: Notify,
+struct FileEvents {
+    changed: Notify,
     /// The files that were written to, and not closed since.
     open: Mutex<BTreeSet<PathBuf>>,
 }
 
 #[derive(PartialEq)]
-struct Look {
+struct FileStates {
     config: Stamps,
     aliases: Stamps,
     /// Where a change would show.
@@ -56,16 +59,12 @@ struct Look {
 
 impl Watcher {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
-        let mut watcher = Self {
-            events: None,
-            signs: Arc::default(),
-            published: None,
-            known: Look { config: config.files.clone(), ..Look::at(config) },
-        };
-        watcher.arm().context(
+        let (known, seen) =
+            (FileStates { config: config.files.clone(), ..FileStates::at(config) }, Arc::default());
+        let events = watch_places(Arc::clone(&seen), known.places.clone()).context(
             "cannot watch the config for changes; raise `fs.inotify.max_user_instances`",
         )?;
-        Ok(watcher)
+        Ok(Self { events, seen, published: None, known, worker: Worker::start() })
     }
 
     /// Ends at least every few seconds, with no change if there is none.
@@ -73,17 +72,21 @@ impl Watcher {
         let published = self.published.get_or_insert_with(|| control.snapshots());
         // A reload can name other files.
         tokio::select! {
-            () = self.signs.stirred.notified() => {}
+            () = self.seen.changed.notified() => {}
             _ = published.changed() => {}
             () = sleep(LOOK_EVERY) => {}
         }
-        let look = self.look_at_rest(control).await;
+        let look = self.states_when_quiet(control).await;
         if look == self.known {
             return Change { config: false, aliases: false };
         }
         let before = std::mem::replace(&mut self.known, look);
-        if let Err(error) = self.arm() {
-            warn!(%error, "cannot watch the config for changes; they will take a moment longer");
+        let (seen, places) = (self.seen.clone(), self.known.places.clone());
+        match self.worker.run(|| watch_places(seen, places)).await {
+            Ok(events) => self.events = events,
+            Err(error) => {
+                warn!(%error, "cannot watch the config for changes; they will take a moment longer")
+            }
         }
         // A file that is new to the list was last seen by the reload that named it.
         let read = &control.config().files;
@@ -95,15 +98,19 @@ impl Watcher {
     }
 
     /// A file that is cut off between two entries is still valid, so its writer is waited for.
-    async fn look_at_rest(&self, control: &Control) -> Look {
-        let (mut look, mut quiet, mut said) = (Look::at(&control.config()), Instant::now(), false);
+    async fn states_when_quiet(&self, control: &Control) -> FileStates {
+        let read = async || {
+            let config = control.config();
+            self.worker.run(move || FileStates::at(&config)).await
+        };
+        let (mut look, mut quiet, mut said) = (read().await, Instant::now(), false);
         loop {
             sleep(QUIET).await;
-            if std::mem::replace(&mut look, Look::at(&control.config())) != look {
+            if std::mem::replace(&mut look, read().await) != look {
                 quiet = Instant::now();
                 continue;
             }
-            let open = self.signs.open().iter().find(|path| look.places.contains(*path)).cloned();
+            let open = self.seen.open().iter().find(|path| look.places.contains(*path)).cloned();
             let Some(file) = open.filter(|_| quiet.elapsed() < SLOWEST_WRITER) else { break };
             if !std::mem::replace(&mut said, true) {
                 info!(file = %file.display(), "the file is still open for writing; the reload waits for it");
@@ -111,29 +118,30 @@ impl Watcher {
         }
         look
     }
-
-    fn arm(&mut self) -> notify::Result<()> {
-        if self.known.places.is_empty() {
-            return Ok(());
-        }
-        let (signs, places) = (self.signs.clone(), self.known.places.clone());
-        let note =
-            move |event: notify::Result<Event>| signs.note(event.unwrap_or_default(), &places);
-        let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
-        let mut events =
-            RecommendedWatcher::new(note, notify::Config::default().with_event_kinds(kinds))?;
-        for place in &self.known.places {
-            // The file's own watch serves where its folder may not be read.
-            let _may_be_gone = events.watch(place, RecursiveMode::NonRecursive);
-        }
-        self.events = Some(events);
-        // What changed while the watches were being set has had no event.
-        self.signs.stirred.notify_one();
-        Ok(())
-    }
 }
 
-impl Signs {
+fn watch_places(
+    seen: Arc<FileEvents>,
+    places: BTreeSet<PathBuf>,
+) -> notify::Result<Option<RecommendedWatcher>> {
+    if places.is_empty() {
+        return Ok(None);
+    }
+    let (noting, watched) = (seen.clone(), places.clone());
+    let note = move |event: notify::Result<Event>| noting.note(event.unwrap_or_default(), &watched);
+    let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
+    let mut events =
+        RecommendedWatcher::new(note, notify::Config::default().with_event_kinds(kinds))?;
+    for place in &places {
+        // The file's own watch serves where its folder may not be read.
+        let _may_be_gone = events.watch(place, RecursiveMode::NonRecursive);
+    }
+    // What changed while the watches were being set has had no event.
+    seen.changed.notify_one();
+    Ok(Some(events))
+}
+
+impl FileEvents {
     fn note(&self, event: Event, places: &BTreeSet<PathBuf>) {
         for path in event.paths.into_iter().filter(|path| places.contains(path)) {
             match event.kind {
@@ -148,7 +156,7 @@ impl Signs {
             }
         }
         if !event.kind.is_access() {
-            self.stirred.notify_one();
+            self.changed.notify_one();
         }
     }
 
@@ -157,7 +165,7 @@ impl Signs {
     }
 }
 
-impl Look {
+impl FileStates {
     fn at(config: &Config) -> Self {
         let stamped = |path: &PathBuf| (path.clone(), Stamp::of(path));
         let aliases: Stamps = config.catalog.aliases_file.iter().map(stamped).collect();

@@ -1,23 +1,15 @@
 //! The one partition of a cluster's state topic: creating it, reading it and writing to it.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow};
-use bytes::Bytes;
 use kafka_protocol::ResponseError as E;
-use kafka_protocol::messages::TopicName;
-use kafka_protocol::protocol::Request;
 
-use crate::client::requests::{
-    brokers_in, fetch_request, metadata_request, offsets_request, produce_request,
-};
+use crate::client::requests::{brokers_in, metadata_request};
 use crate::client::topics::{self, NewTopic};
-use crate::client::{BrokerError, ClusterClient, Pool, check, partitions};
+use crate::client::{BrokerError, ClusterClient, PartitionLog, check};
 use crate::kafka::records;
-use crate::net::Client;
 use crate::replicas::Write;
-use crate::routing::BrokerAddr;
 use crate::topics::ClusterTopic;
 
 /// How long a new topic may take to get a leader.
@@ -25,8 +17,6 @@ const PROPAGATION: Duration = Duration::from_secs(2);
 /// Only the first is needed. The others have it compacted sooner, and a managed service may refuse them.
 const SETTINGS: [(&str, &str); 3] =
     [("cleanup.policy", "compact"), ("segment.ms", "600000"), ("delete.retention.ms", "3600000")];
-const LONG_POLL: Duration = Duration::from_secs(2);
-const LEFT_OUT: &str = "the broker's answer leaves it out";
 
 /// The cluster is doing without one broker, which is no sign that it is down.
 #[derive(Debug, thiserror::Error)]
@@ -35,10 +25,7 @@ pub(in crate::control) struct OnLostBroker;
 
 #[derive(Clone)]
 pub(super) struct StateLog {
-    name: TopicName,
-    pool: Arc<Pool>,
-    leader: BrokerAddr,
-    deadline: Duration,
+    pub partition: PartitionLog,
     /// Nil if the brokers give none.
     pub id: uuid::Uuid,
     /// Whether the topic was missing, and has just been created.
@@ -56,15 +43,18 @@ impl StateLog {
         let mut created = None::<Instant>;
         loop {
             let response = cluster.call(&metadata_request(Some(vec![name.to_wire()]))).await?;
-            let topic = response.topics.first().context(LEFT_OUT)?;
+            let topic = response.topics.first().context("the broker's answer leaves it out")?;
             let partition = topic.partitions.iter().find(|p| p.partition_index == 0);
             let id = partition.map(|partition| partition.leader_id.0);
             if let Some(leader) = brokers_in(&response).into_iter().find(|b| Some(b.id) == id) {
                 return Ok(Self {
-                    name: TopicName(name.to_wire()),
-                    pool: cluster.pool.clone(),
-                    leader: leader.addr,
-                    deadline,
+                    partition: PartitionLog {
+                        pool: cluster.pool.clone(),
+                        leader: leader.addr,
+                        topic: name.clone(),
+                        partition: 0,
+                        deadline,
+                    },
                     id: topic.topic_id,
                     is_new: created.is_some(),
                     has_all_replicas: partition
@@ -87,52 +77,11 @@ impl StateLog {
         }
     }
 
-    pub async fn first_offset(&self) -> anyhow::Result<i64> {
-        let response = self.call(offsets_request(&self.name, &[0], partitions::EARLIEST)).await?;
-        let answer =
-            response.topics.first().and_then(|topic| topic.partitions.first()).context(LEFT_OUT)?;
-        check(answer.error_code, None).map(|()| answer.offset)
-    }
-
-    /// The batches from `offset` on, and the log's end.
-    pub async fn fetch(&self, offset: i64) -> anyhow::Result<(Bytes, i64)> {
-        let response = self.call(fetch_request(&self.name, 0, offset)).await?;
-        let data = response
-            .responses
-            .into_iter()
-            .flat_map(|topic| topic.partitions)
-            .next()
-            .context(LEFT_OUT)?;
-        check(data.error_code, None)
-            .map(|()| (data.records.unwrap_or_default(), data.high_watermark))
-    }
-
-    /// Ends when the log may have grown past `offset`. It keeps a connection of its own, and gives
-    /// it back for the next time.
-    pub async fn growth(self, offset: i64, client: Option<Client>) -> anyhow::Result<Client> {
-        let mut client = match client {
-            Some(client) => client,
-            None => self.pool.dialler.client(&self.leader).await?,
-        };
-        let request = fetch_request(&self.name, 0, offset).with_min_bytes(1).with_max_bytes(1);
-        let request = request.with_max_wait_ms(LONG_POLL.as_millis() as i32);
-        let response = tokio::time::timeout(2 * LONG_POLL, client.call(&request)).await??;
-        let data = response.responses.first().and_then(|topic| topic.partitions.first());
-        check(data.context(LEFT_OUT)?.error_code, None).map(|()| client)
-    }
-
     pub async fn write(&self, writes: &[Write]) -> anyhow::Result<()> {
         let all: Vec<_> =
             writes.iter().map(|(key, value)| (key.as_bytes(), value.as_deref())).collect();
         let batch = records::encode(&all, SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64);
-        let response =
-            self.call(produce_request(&self.name, 0, batch, self.deadline * 3 / 4)).await?;
-        let answer = response.responses.first().and_then(|topic| topic.partition_responses.first());
-        check(answer.context(LEFT_OUT)?.error_code, None)
-    }
-
-    async fn call<R: Request>(&self, request: R) -> anyhow::Result<R::Response> {
-        self.pool.call(&self.leader, &request, self.deadline).await
+        self.partition.append(batch).await.map(drop)
     }
 }
 

@@ -9,11 +9,12 @@ use kafka_protocol::ResponseError as E;
 use tracing::{error, info, warn};
 
 use super::log::StateLog;
+use crate::client::partitions::Position;
 use crate::client::{BrokerError, configs};
 use crate::control::shared::{Control, now};
 use crate::kafka::batch::{Batch, batches};
 use crate::kafka::unpack;
-use crate::net::Client;
+use crate::net::BrokerConnection;
 use crate::replicas::{Outbox, ReplicatedState, TopicMirror, Write};
 use crate::topics::{ClusterTopic, Naming};
 
@@ -31,8 +32,8 @@ pub(in crate::control) struct StateTopic {
     /// Whether Kafka keeps its records for good. Nothing until that has been asked.
     is_compacted: Option<bool>,
     /// Ends when another replica may have written.
-    growth: Option<BoxFuture<'static, anyhow::Result<Client>>>,
-    idle: Option<Client>,
+    growth: Option<BoxFuture<'static, anyhow::Result<BrokerConnection>>>,
+    idle: Option<BrokerConnection>,
 }
 
 impl StateTopic {
@@ -90,9 +91,9 @@ impl StateTopic {
     /// Until a time, reads and writes whenever there is something to.
     pub async fn follow(&mut self, control: &Control, until: Instant) {
         while let Some((log, offset)) = self.log.clone().zip(self.next_offset) {
-            let growth = self
-                .growth
-                .get_or_insert_with(|| log.clone().growth(offset, self.idle.take()).boxed());
+            let growth = self.growth.get_or_insert_with(|| {
+                log.partition.clone().growth(offset, self.idle.take()).boxed()
+            });
             let has_news = |state: &crate::control::state::ControlState| {
                 !state.was_starting
                     && self.mirror.has_news(&state.shared, &state.peers, Instant::now())
@@ -127,15 +128,15 @@ impl StateTopic {
         let known = control.state().shared.clone();
         let mut offset = match self.next_offset {
             Some(offset) => offset,
-            None => log.first_offset().await?,
+            None => log.partition.offset(Position::Start.timestamp()).await?,
         };
         loop {
-            let fetched = log.fetch(offset).await;
+            let fetched = log.partition.fetch(offset).await;
             if fetched.as_ref().err().and_then(BrokerError::code) == Some(E::OffsetOutOfRange)
                 && self.next_offset.is_some()
             {
                 self.start_over();
-                offset = log.first_offset().await?;
+                offset = log.partition.offset(Position::Start.timestamp()).await?;
                 continue;
             }
             let ((records, end), from) = (fetched?, offset);

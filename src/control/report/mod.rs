@@ -12,7 +12,7 @@ use status::{
 use super::shared::{Control, now};
 use super::state::ControlState;
 use crate::routing::Range;
-use crate::session::Role;
+
 use crate::topics::{AliasSource, ClusterTopic, ShortName};
 
 /// With two clusters, one is enough: the replicas all see the same outage, and taking them out of
@@ -36,17 +36,17 @@ fn readiness_of(state: &ControlState) -> Result<(), String> {
 
 pub(crate) fn status(control: &Control) -> Status {
     let state = control.state();
-    let (world, prefix) = (&state.world, &state.config.naming.client_prefix);
+    let (routing, prefix) = (&state.routing, &state.config.naming.client_prefix);
     let ranges =
-        Range::ALL.into_iter().zip(control.hub.connections()).map(|(range, connections)| {
-            let ports = world.endpoints.ports(range);
+        Range::ALL.into_iter().zip(control.proxy.connections()).map(|(range, connections)| {
+            let ports = routing.endpoints.ports(range);
             RangeStatus {
                 name: range.name().into(),
                 first_port: ports.first,
                 last_port: ports.last,
-                bootstrap: world.endpoints.bootstrap(range),
-                cluster: world.clusters[world.cluster_of(range)].code.to_string(),
-                role: Role::of(range, world).purpose().into(),
+                bootstrap: routing.endpoints.bootstrap(range),
+                cluster: routing.clusters[routing.cluster_of(range)].code.to_string(),
+                role: crate::view::purpose(range, routing).into(),
                 connections,
             }
         });
@@ -54,7 +54,7 @@ pub(crate) fn status(control: &Control) -> Status {
         name: format!("{prefix}{}", pending.name),
         from: pending.from.as_deref().map(Into::into),
         to: pending.to.as_deref().map(Into::into),
-        held_by: world.holds.clients(&pending.name),
+        held_by: routing.holds.clients(&pending.name),
     });
     Status {
         version: env!("CARGO_PKG_VERSION").into(),
@@ -64,7 +64,7 @@ pub(crate) fn status(control: &Control) -> Status {
         client_prefix: prefix.clone(),
         ranges: ranges.collect(),
         clusters: (0..state.clusters.len()).map(|index| cluster_status(&state, index)).collect(),
-        pinned: world.is_pair() && world.activation.pinned,
+        pinned: routing.is_pair() && routing.activation.pinned,
         replicas: 1 + state.peers.live(Instant::now()),
         reloads: state.reloads.values().cloned().collect(),
         pending: pending.collect(),
@@ -73,7 +73,7 @@ pub(crate) fn status(control: &Control) -> Status {
 }
 
 fn cluster_status(state: &ControlState, index: usize) -> ClusterStatus {
-    let (cluster, view) = (&state.clusters[index], &state.world.clusters[index]);
+    let (cluster, view) = (&state.clusters[index], &state.routing.clusters[index]);
     let brokers = cluster.brokers.iter().map(|broker| BrokerStatus {
         id: broker.id,
         address: broker.addr.to_string(),
@@ -93,8 +93,8 @@ fn cluster_status(state: &ControlState, index: usize) -> ClusterStatus {
 
 /// Each cluster's copy of each topic that clients can see, by name.
 pub(crate) fn topics(control: &Control) -> Vec<TopicRow> {
-    let (world, mut rows) = (control.world(), Vec::new());
-    for view in &world.clusters {
+    let (routing, mut rows) = (control.routing(), Vec::new());
+    for view in &routing.clusters {
         rows.extend(view.catalog.iter().filter_map(|(name, entry)| {
             let topic = view.directory.by_cluster_name(name).filter(|t| !t.is_internal)?;
             Some(TopicRow {
@@ -165,7 +165,7 @@ pub(crate) fn render_metrics(control: &Control) -> String {
         metrics.aliases(wanted, alias_states(&state).filter(|(.., own)| *own == wanted).count());
     }
     warnings::all(&state).iter().for_each(|warning| metrics.warnings(&warning.kind, warning.count));
-    metrics.quotas(&state.world.quotas);
+    metrics.quotas(&state.routing.quotas);
     metrics.certificates(&state.config.certificates());
     drop(state);
     metrics.render()

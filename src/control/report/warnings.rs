@@ -1,7 +1,7 @@
 //! What needs an operator, although the bridge runs.
 
 use super::status::Warning;
-use crate::control::copies::visible_homes;
+use crate::control::copies::visible_pair_names;
 use crate::control::state::ControlState;
 use crate::failover::CopyFault;
 
@@ -58,14 +58,15 @@ fn copy_faults(state: &ControlState) -> [Vec<String>; 2] {
     // Nothing is known of a cluster that has never answered.
     let is_known =
         state.clusters.iter().all(|c| c.last_sync.is_some() || c.catalog.iter().next().is_some());
-    for home in
-        visible_homes(&state.world).into_iter().filter(|_| state.world.is_pair() && is_known)
+    for pair_name in visible_pair_names(&state.routing)
+        .into_iter()
+        .filter(|_| state.routing.is_pair() && is_known)
     {
-        let Some(fault) = state.pair_facts(home).fault() else { continue };
-        let topic = state.world.clusters[0].directory.by_home_name(home);
-        let name = topic.as_ref().map_or(&**home, |topic| &topic.client);
+        let Some(fault) = state.pair_facts(pair_name).fault() else { continue };
+        let topic = state.routing.clusters[0].directory.by_pair_name(pair_name);
+        let name = topic.as_ref().map_or(&**pair_name, |topic| &topic.client);
         let error =
-            state.copy_errors.get(home).map(|error| format!(" ({error})")).unwrap_or_default();
+            state.copy_errors.get(pair_name).map(|error| format!(" ({error})")).unwrap_or_default();
         match fault {
             CopyFault::Missing { on } => {
                 missing.push(format!("{name} has no copy on {}{error}", state.clusters[on].code))

@@ -8,8 +8,8 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::time::{sleep, timeout};
 
 use super::shared::{Control, now};
-use crate::client::groups;
-use crate::client::partitions::{EARLIEST, LATEST, Layout, Partition};
+use crate::client::groups::{self, Group};
+use crate::client::partitions::{Layout, Partition, Position};
 use crate::failover::{GroupKey, GroupStart, GroupStarts, PendingReset, StartOffsets};
 use crate::session::Uncommitted;
 use crate::topics::{ClusterTopic, Topic};
@@ -29,7 +29,7 @@ pub(super) async fn run(control: Arc<Control>) {
             fill(
                 &control,
                 cluster,
-                unknown.map(|(group, home, _)| (group, home.clone())).collect(),
+                unknown.map(|(group, pair_name, _)| (group, pair_name.clone())).collect(),
             )
             .await;
         }
@@ -42,22 +42,22 @@ pub(super) async fn run(control: Arc<Control>) {
 
 /// A group subscribes to these topics.
 pub(super) async fn record(control: &Control, group: &StrBytes, topics: &[Arc<Topic>]) {
-    let (key, world) = (GroupKey::of(group), control.world());
-    let homes = topics.iter().map(|topic| topic.home.clone());
-    let homes = Vec::from_iter(
-        homes.filter(|home| world.is_pair() && world.starts.get(key, home).is_none()),
+    let (key, routing) = (GroupKey::of(group), control.routing());
+    let pair_names = topics.iter().map(|topic| topic.pair_name.clone());
+    let pair_names = Vec::from_iter(
+        pair_names
+            .filter(|pair_name| routing.is_pair() && routing.starts.get(key, pair_name).is_none()),
     );
-    if homes.is_empty() {
+    if pair_names.is_empty() {
         return;
     }
     let survey = async |cluster: usize| {
         let client = control.client(cluster);
         let is_answering = control.state().clusters[cluster].is_answering();
         let both = async {
-            tokio::join!(
-                offsets(control, cluster, &homes, None),
-                groups::committed_topics(&client, group)
-            )
+            tokio::join!(offsets(control, cluster, &pair_names, None), async {
+                Group::find(&client, group).await?.offsets().await
+            })
         };
         let (ends, committed) =
             if is_answering { timeout(PATIENCE, both).await.ok() } else { None }.unzip();
@@ -65,17 +65,20 @@ pub(super) async fn record(control: &Control, group: &StrBytes, topics: &[Arc<To
     };
     let mut sides: [_; 2] = tokio::join!(survey(0), survey(1)).into();
     control.update(|state| {
-        for home in
-            homes.iter().take(if state.shared.starts.is_full() { 0 } else { GroupStarts::MOST })
-        {
-            let ends = [0, 1].map(|cluster| sides[cluster].0.remove(home));
+        for pair_name in pair_names.iter().take(if state.shared.starts.is_full() {
+            0
+        } else {
+            GroupStarts::MOST
+        }) {
+            let ends = [0, 1].map(|cluster| sides[cluster].0.remove(pair_name));
             let prefix = |cluster: usize| &state.config.clusters[cluster].prefix;
-            let has_committed =
-                [0, 1].map(|n| sides[n].1.contains(&format!("{}{home}", prefix(n))));
-            if state.shared.starts.get(key, home).is_none() {
+            let has_committed = [0, 1].map(|n| {
+                sides[n].1.keys().any(|(topic, _)| topic.strip_prefix(prefix(n)) == Some(pair_name))
+            });
+            if state.shared.starts.get(key, pair_name).is_none() {
                 let start =
                     GroupStart::new(ends, has_committed, state.shared.activation, now().unix);
-                Arc::make_mut(&mut state.shared.starts).set(key, home.clone(), start);
+                Arc::make_mut(&mut state.shared.starts).set(key, pair_name.clone(), start);
             }
         }
     });
@@ -88,8 +91,12 @@ pub(super) async fn resolve(
     cluster: usize,
     asked: &[Uncommitted],
 ) -> HashMap<(GroupKey, ClusterTopic, i32), i64> {
-    fill(control, cluster, asked.iter().map(|one| (one.group, one.topic.home.clone())).collect())
-        .await;
+    fill(
+        control,
+        cluster,
+        asked.iter().map(|one| (one.group, one.topic.pair_name.clone())).collect(),
+    )
+    .await;
     let partitions =
         asked.iter().flat_map(|one| one.partitions.iter().map(|p| (one.topic.cluster.clone(), *p)));
     let log_starts = log_starts(control, cluster, &Vec::from_iter(partitions)).await;
@@ -97,7 +104,7 @@ pub(super) async fn resolve(
     let ticket = control.update(|state| {
         let mut is_needed = false;
         for Uncommitted { client, group, topic, partitions } in asked {
-            let Some(start) = state.shared.starts.get(*group, &topic.home) else { continue };
+            let Some(start) = state.shared.starts.get(*group, &topic.pair_name) else { continue };
             let mut open = BTreeMap::new();
             for &partition in
                 partitions.iter().filter(|index| (0..topic.partitions).contains(index))
@@ -140,9 +147,7 @@ pub(super) async fn log_starts(
 ) -> HashMap<Partition, i64> {
     let client = control.client(cluster);
     let asking = async {
-        Some(
-            Layout::of_partitions(&client, partitions).await.ok()?.offsets(&client, EARLIEST).await,
-        )
+        Some(Layout::of_partitions(&client, partitions).await.ok()?.offsets(Position::Start).await)
     };
     timeout(PATIENCE, asking).await.ok().flatten().unwrap_or_default()
 }
@@ -150,32 +155,36 @@ pub(super) async fn log_starts(
 /// Completes the records that were made while the cluster did not answer.
 async fn fill(control: &Control, cluster: usize, records: Vec<(GroupKey, ClusterTopic)>) {
     let mut by_time = BTreeMap::<_, Vec<_>>::new();
-    for (group, home) in records {
+    for (group, pair_name) in records {
         let state = control.state();
-        let start =
-            state.shared.starts.get(group, &home).filter(|start| start.offsets[cluster].is_none());
+        let start = state
+            .shared
+            .starts
+            .get(group, &pair_name)
+            .filter(|start| start.offsets[cluster].is_none());
         if let Some(start) = start.filter(|_| state.clusters[cluster].is_answering()) {
             by_time
                 .entry(start.time_to_find(cluster, state.shared.activation))
                 .or_default()
-                .push((group, home));
+                .push((group, pair_name));
         }
     }
     for (time, records) in by_time {
-        let homes = Vec::from_iter(records.iter().map(|(_, home)| home.clone()));
-        let found =
-            timeout(PATIENCE, offsets(control, cluster, &homes, time)).await.unwrap_or_default();
+        let pair_names = Vec::from_iter(records.iter().map(|(_, pair_name)| pair_name.clone()));
+        let found = timeout(PATIENCE, offsets(control, cluster, &pair_names, time))
+            .await
+            .unwrap_or_default();
         control.update(|state| {
-            for (group, home) in records {
-                let Some(mut start) = state.shared.starts.get(group, &home).cloned() else {
+            for (group, pair_name) in records {
+                let Some(mut start) = state.shared.starts.get(group, &pair_name).cloned() else {
                     continue;
                 };
                 // A switch while the ends were read may have brought producers here.
                 let is_valid = start.offsets[cluster].is_none()
                     && start.time_to_find(cluster, state.shared.activation) == time;
-                if let Some(offsets) = found.get(&home).filter(|_| is_valid) {
+                if let Some(offsets) = found.get(&pair_name).filter(|_| is_valid) {
                     start.offsets[cluster] = Some(offsets.clone());
-                    Arc::make_mut(&mut state.shared.starts).set(group, home, start);
+                    Arc::make_mut(&mut state.shared.starts).set(group, pair_name, start);
                 }
             }
         });
@@ -186,18 +195,20 @@ async fn fill(control: &Control, cluster: usize, records: Vec<(GroupKey, Cluster
 async fn offsets(
     control: &Control,
     cluster: usize,
-    homes: &[ClusterTopic],
+    pair_names: &[ClusterTopic],
     time: Option<i64>,
 ) -> HashMap<ClusterTopic, StartOffsets> {
-    let (client, world) = (control.client(cluster), control.world());
+    let (client, routing) = (control.client(cluster), control.routing());
     let topics = Vec::from_iter(
-        homes.iter().filter_map(|home| world.clusters[cluster].directory.by_home_name(home)),
+        pair_names
+            .iter()
+            .filter_map(|pair_name| routing.clusters[cluster].directory.by_pair_name(pair_name)),
     );
     let names = BTreeSet::from_iter(topics.iter().map(|topic| topic.cluster.clone()));
     let Ok(layout) = Layout::of(&client, &names, |_, _| true).await else { return HashMap::new() };
-    let mut found = layout.offsets(&client, LATEST).await;
+    let mut found = layout.offsets(Position::LastStable).await;
     if let Some(time) = time {
-        let at_time = layout.offsets(&client, time).await;
+        let at_time = layout.offsets(Position::Time(time)).await;
         found.retain(|partition, end| {
             at_time
                 .get(partition)
@@ -209,7 +220,7 @@ async fn offsets(
         let (topic_id, count) = *layout.topics.get(&topic.cluster)?;
         let offsets = (0..count).map(|index| found.get(&(topic.cluster.clone(), index)).copied());
         Some((
-            topic.home.clone(),
+            topic.pair_name.clone(),
             StartOffsets { topic_id, offsets: offsets.collect::<Option<_>>()? },
         ))
     };
@@ -223,14 +234,15 @@ async fn prune(control: &Control) {
     else {
         return;
     };
-    let groups: HashSet<_> = first.iter().chain(&second).map(|id| GroupKey::of(id)).collect();
+    let groups: HashSet<_> =
+        first.iter().chain(&second).map(|group| GroupKey::of(&group.id)).collect();
     control.update(|state| {
         let starts = state.shared.starts.clone();
-        for (group, home, _) in starts
+        for (group, pair_name, _) in starts
             .iter()
             .filter(|(group, _, start)| start.is_old(now().unix) && !groups.contains(group))
         {
-            Arc::make_mut(&mut state.shared.starts).remove(group, home);
+            Arc::make_mut(&mut state.shared.starts).remove(group, pair_name);
         }
     });
 }
@@ -241,11 +253,14 @@ pub(super) async fn note_deleted(control: &Control, cluster: usize, deleted: &[S
         return;
     };
     control.update(|state| {
-        let gone: HashSet<_> =
-            deleted.iter().filter(|id| !others.contains(id)).map(|id| GroupKey::of(id)).collect();
+        let gone: HashSet<_> = deleted
+            .iter()
+            .filter(|id| others.iter().all(|other| *other.id != ***id))
+            .map(|id| GroupKey::of(id))
+            .collect();
         let starts = state.shared.starts.clone();
-        for (group, home, _) in starts.iter().filter(|(group, ..)| gone.contains(group)) {
-            Arc::make_mut(&mut state.shared.starts).remove(group, home);
+        for (group, pair_name, _) in starts.iter().filter(|(group, ..)| gone.contains(group)) {
+            Arc::make_mut(&mut state.shared.starts).remove(group, pair_name);
         }
     });
 }

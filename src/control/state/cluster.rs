@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::failover::Health;
-use crate::policy::Ledger;
+use crate::policy::PartitionReservations;
 use crate::routing::{Broker, BrokerAddr};
-use crate::session::Versions;
-use crate::topics::{Catalog, ClusterTopic, Sighting, TopicConfig};
+use crate::topics::{Catalog, ClusterTopic, TopicConfig, TopicMetadata};
+use crate::view::Versions;
 
 #[derive(Default)]
 pub(crate) struct ClusterState {
@@ -22,7 +22,7 @@ pub(crate) struct ClusterState {
     /// The brokers' `num.partitions` and `default.replication.factor`.
     pub defaults: (i32, i16),
     pub catalog: Arc<Catalog>,
-    pub ledger: Arc<Ledger>,
+    pub reservations: Arc<PartitionReservations>,
     pub health: Health,
     /// Why the last probe failed.
     pub problem: Option<String>,
@@ -59,7 +59,7 @@ impl ClusterState {
         }
     }
 
-    pub fn learn(&mut self, seen: &[Sighting], now: u64) {
+    pub fn learn(&mut self, seen: &[TopicMetadata], now: u64) {
         if !seen.is_empty() {
             let mut next = (*self.catalog).clone();
             seen.iter().for_each(|seen| next.learn(seen, now));

@@ -15,8 +15,8 @@ use crate::config::Config;
 use crate::failover::{CopyRecord, Health, PairFacts};
 use crate::replicas::{Barrier, Change, Peers, ReplicatedState, Ticket};
 use crate::repoint::{Repointer, Surroundings};
-use crate::session::World;
 use crate::topics::{ClusterTopic, NameSet};
+use crate::view::RoutingSnapshot;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Reload {
@@ -37,7 +37,7 @@ pub(crate) struct ControlState {
     /// The names that this replica has sealed, and the ticket for that.
     seal: Option<(NameSet, Ticket)>,
     /// The latest snapshot.
-    pub world: Arc<World>,
+    pub routing: Arc<RoutingSnapshot>,
     /// The last of each source.
     pub reloads: BTreeMap<&'static str, Reload>,
     pub save_error: Option<String>,
@@ -66,9 +66,10 @@ impl ControlState {
             barrier: &barrier,
             replicas: 1,
             is_open: false,
+            seed: xxhash_rust::xxh3::xxh3_64(own_id.as_bytes()),
         };
         Self {
-            world: snapshot::next(None, sources, now.instant),
+            routing: snapshot::next(None, sources, now.instant),
             repointer: Repointer::new(&shared.bindings, stored.overridden, stored.is_running),
             peers: Peers::new(own_id, stored.holds, now.instant),
             seal: None,
@@ -118,12 +119,12 @@ impl ControlState {
     }
 
     /// Draws the consequences of a change. `reached` is the epoch that all connections have reached.
-    pub fn settle(&mut self, reached: u64, now: Now) -> Arc<World> {
+    pub fn settle(&mut self, reached: u64, now: Now) -> Arc<RoutingSnapshot> {
         let is_starting = self.is_starting();
         if !is_starting {
             // In this order: a connection that has reached a seal can take no further hold.
             self.barrier.note_reached(reached);
-            self.world
+            self.routing
                 .holds
                 .sweep(now.instant)
                 .into_iter()
@@ -139,10 +140,11 @@ impl ControlState {
             barrier: &self.barrier,
             replicas: 1 + self.peers.live(now.instant),
             is_open: !is_starting && !self.awaits_replicas,
+            seed: 0,
         };
-        self.world = snapshot::next(Some(&self.world), sources, now.instant);
+        self.routing = snapshot::next(Some(&self.routing), sources, now.instant);
         self.was_starting = is_starting;
-        self.world.clone()
+        self.routing.clone()
     }
 
     fn step_aliases(&mut self, now: Now) {
@@ -261,30 +263,37 @@ impl ControlState {
         }
         if known.is_some() {
             warn!(cluster = %code, "the cluster has a new id; its failover copies will be made again");
-            for home in self.shared.copies.clone().keys() {
-                self.change_copies(home, |record| record.made[cluster] = false);
+            for pair_name in self.shared.copies.clone().keys() {
+                self.change_copies(pair_name, |record| record.made[cluster] = false);
             }
         }
         self.shared.ids.insert(code, (known.map_or(0, |(version, _)| version + 1), id.into()));
     }
 
     /// Makes the topic one that belongs on both clusters, if there are two.
-    pub fn change_copies(&mut self, home: &ClusterTopic, change: impl FnOnce(&mut CopyRecord)) {
-        let before = self.shared.copies.get(home);
+    pub fn change_copies(
+        &mut self,
+        pair_name: &ClusterTopic,
+        change: impl FnOnce(&mut CopyRecord),
+    ) {
+        let before = self.shared.copies.get(pair_name);
         let mut record = before.cloned().unwrap_or_default();
         change(&mut record);
         if self.clusters.len() == 2 && Some(&record) != before {
             record.version += u64::from(record != before.cloned().unwrap_or_default());
-            Arc::make_mut(&mut self.shared.copies).insert(home.clone(), record);
+            Arc::make_mut(&mut self.shared.copies).insert(pair_name.clone(), record);
         }
     }
 
     /// Only for a pair.
-    pub fn pair_facts(&self, home: &str) -> PairFacts<'_> {
+    pub fn pair_facts(&self, pair_name: &str) -> PairFacts<'_> {
         let prefix = &self.config.clusters[1].prefix;
         let [first, second] = [&self.clusters[0], &self.clusters[1]];
         PairFacts {
-            copies: [first.catalog.get(home), second.catalog.get(&format!("{prefix}{home}"))],
+            copies: [
+                first.catalog.get(pair_name),
+                second.catalog.get(&format!("{prefix}{pair_name}")),
+            ],
             answering: [first, second].map(|cluster| cluster.is_answering() && !self.was_starting),
             brokers: [first, second].map(|cluster| cluster.brokers.len()),
             is_prefixed: !prefix.is_empty(),

@@ -7,9 +7,10 @@ use tracing::warn;
 
 use super::cluster::ClusterState;
 use crate::config::Config;
+use crate::producer::ProducerTable;
 use crate::replicas::{Barrier, ReplicatedState};
-use crate::session::{View, World};
 use crate::topics::Directory;
+use crate::view::{ClusterView, RoutingSnapshot};
 
 #[derive(Clone, Copy)]
 pub(super) struct Sources<'a> {
@@ -21,21 +22,27 @@ pub(super) struct Sources<'a> {
     pub replicas: usize,
     /// If false, no cluster has brokers, and clients wait.
     pub is_open: bool,
+    /// A random number, for the first snapshot.
+    pub seed: u64,
 }
 
 /// Shares with `before` whatever is unchanged, or is `before` itself: sessions compare pointers.
-pub(super) fn next(before: Option<&Arc<World>>, sources: Sources, now: Instant) -> Arc<World> {
+pub(super) fn next(
+    before: Option<&Arc<RoutingSnapshot>>,
+    sources: Sources,
+    now: Instant,
+) -> Arc<RoutingSnapshot> {
     let Sources { config, shared, barrier, .. } = sources;
     let views = (0..sources.clusters.len())
-        .map(|n| view(before.map(|world| &world.clusters[n]), sources, n));
-    let quotas = before.map(|world| world.quotas.clone()).unwrap_or_default();
+        .map(|n| view(before.map(|routing| &routing.clusters[n]), sources, n));
+    let quotas = before.map(|routing| routing.quotas.clone()).unwrap_or_default();
     let sharers = if config.replicas.share_quotas { sources.replicas } else { 1 };
-    let rules = before.map(|world| &world.rules).filter(|rules| ***rules == config.rules);
-    let world = World {
+    let rules = before.map(|routing| &routing.rules).filter(|rules| ***rules == config.rules);
+    let routing = RoutingSnapshot {
         rules: rules.cloned().unwrap_or_else(|| Arc::new(config.rules.clone())),
         endpoints: before.map_or_else(
             || config.listen.endpoints.clone().into(),
-            |world| world.endpoints.clone(),
+            |routing| routing.endpoints.clone(),
         ),
         quotas: quotas.changed_to(&config.rates, sharers as u64, now).map_or(quotas, Arc::new),
         clusters: views.collect(),
@@ -45,14 +52,17 @@ pub(super) fn next(before: Option<&Arc<World>>, sources: Sources, now: Instant) 
         resets: shared.resets.clone(),
         epoch: barrier.epoch,
         unsettled: barrier.unsettled.clone(),
-        holds: before.map(|world| world.holds.clone()).unwrap_or_default(),
-        producers: before.map(|world| world.producers.clone()).unwrap_or_default(),
+        holds: before.map(|routing| routing.holds.clone()).unwrap_or_default(),
+        producers: before.map_or_else(
+            || ProducerTable::new(sources.seed).into(),
+            |routing| routing.producers.clone(),
+        ),
     };
-    before.filter(|before| is_same(before, &world)).cloned().unwrap_or_else(|| Arc::new(world))
+    before.filter(|before| is_same(before, &routing)).cloned().unwrap_or_else(|| Arc::new(routing))
 }
 
-fn is_same(was: &World, is: &World) -> bool {
-    let same_view = |(was, is): (&View, &View)| {
+fn is_same(was: &RoutingSnapshot, is: &RoutingSnapshot) -> bool {
+    let same_view = |(was, is): (&ClusterView, &ClusterView)| {
         Arc::ptr_eq(&was.directory, &is.directory)
             && (&was.brokers, &was.ports, &was.versions) == (&is.brokers, &is.ports, &is.versions)
             && (was.default_partitions, was.passthrough) == (is.default_partitions, is.passthrough)
@@ -67,10 +77,10 @@ fn is_same(was: &World, is: &World) -> bool {
         && was.clusters.iter().zip(&is.clusters).all(same_view)
 }
 
-fn view(before: Option<&View>, sources: Sources, index: usize) -> View {
+fn view(before: Option<&ClusterView>, sources: Sources, index: usize) -> ClusterView {
     let Sources { config, shared, .. } = sources;
     let (known, cluster) = (&sources.clusters[index], &config.clusters[index]);
-    let is_current = |view: &&View| {
+    let is_current = |view: &&ClusterView| {
         Arc::ptr_eq(&view.catalog, &known.catalog)
             && view.directory.is_built_from(&config.naming, &shared.bindings)
     };
@@ -83,7 +93,7 @@ fn view(before: Option<&View>, sources: Sources, index: usize) -> View {
         )
         .into()
     };
-    let view = View {
+    let view = ClusterView {
         code: known.code.clone(),
         passthrough: cluster.security.is_passthrough(),
         brokers: if sources.is_open && known.last_sync.is_some() {
@@ -96,7 +106,7 @@ fn view(before: Option<&View>, sources: Sources, index: usize) -> View {
         directory: before.filter(is_current).map_or_else(build, |view| view.directory.clone()),
         versions: known.versions.clone(),
         default_partitions: known.defaults.0,
-        ledger: known.ledger.clone(),
+        reservations: known.reservations.clone(),
     };
     let is_new = |id| before.is_none_or(|view| view.broker(id).is_none());
     for broker in view.brokers.iter().filter(|b| view.ports.slot(b.id).is_none() && is_new(b.id)) {

@@ -9,7 +9,7 @@
 //! Requests and responses have a lane each, since a request is let go only when its response has
 //! found room.
 
-mod lane;
+mod direction;
 mod pool;
 mod queue;
 
@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::MmapMut;
 
-pub(super) use self::lane::{Claim, Lane, Lease};
+pub(super) use self::direction::{Claim, DirectionBudget, Lease};
 use self::pool::Pool;
 
 /// Unused bytes at the start of a buffer. Socket buffers start on a page, and a longer name moves
@@ -29,20 +29,24 @@ const LEAD: usize = 2048;
 
 pub(super) struct Budget {
     pub total: usize,
-    pub requests: Arc<Lane>,
-    pub responses: Arc<Lane>,
+    pub requests: Arc<DirectionBudget>,
+    pub responses: Arc<DirectionBudget>,
     pool: Arc<Pool>,
 }
 
 impl Budget {
     pub fn new(total: usize) -> Self {
         let pool = Arc::new(Pool::new(total / 8));
-        let lane = || Arc::new(Lane::new(total, pool.clone()));
-        Self { total, requests: lane(), responses: lane(), pool }
+        let budget = || Arc::new(DirectionBudget::new(total, pool.clone()));
+        Self { total, requests: budget(), responses: budget(), pool }
     }
 
     pub fn held(&self) -> usize {
         self.requests.used() + self.responses.used() + self.pool.held()
+    }
+
+    pub fn is_overdrawn(&self) -> bool {
+        self.requests.is_overdrawn() || self.responses.is_overdrawn()
     }
 
     /// Whether some frame is waiting for memory.
@@ -74,7 +78,7 @@ impl Buffer {
     }
 
     pub fn new(lease: Lease, tally: Arc<AtomicUsize>) -> io::Result<Self> {
-        let block = Some(lease.lane.pool.take(lease.bytes())?);
+        let block = Some(lease.budget.pool.take(lease.bytes())?);
         tally.fetch_add(lease.bytes(), Relaxed);
         Ok(Self { block, filled: 0, lease, tally })
     }
@@ -99,7 +103,7 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         self.tally.fetch_sub(self.lease.bytes(), Relaxed);
         if let Some(block) = self.block.take() {
-            self.lease.lane.pool.put(block);
+            self.lease.budget.pool.put(block);
         }
     }
 }

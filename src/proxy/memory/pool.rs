@@ -11,18 +11,18 @@ use memmap2::MmapMut;
 
 pub(super) struct Pool {
     capacity: usize,
-    shelves: Mutex<Shelves>,
+    lists: Mutex<FreeLists>,
 }
 
 #[derive(Default)]
-struct Shelves {
-    by_size: BTreeMap<usize, Shelf>,
+struct FreeLists {
+    by_size: BTreeMap<usize, FreeList>,
     held: usize,
 }
 
 /// A stack, since the buffer used last is the likeliest to be in the CPU's cache.
 #[derive(Default)]
-struct Shelf {
+struct FreeList {
     blocks: Vec<MmapMut>,
     /// How many at the bottom nobody has taken since the last trim.
     untouched: usize,
@@ -30,48 +30,48 @@ struct Shelf {
 
 impl Pool {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, shelves: Mutex::default() }
+        Self { capacity, lists: Mutex::default() }
     }
 
     pub fn take(&self, size: usize) -> io::Result<MmapMut> {
-        let mut shelves = self.shelves();
-        if let Some(shelf) = shelves.by_size.get_mut(&size)
-            && let Some(block) = shelf.blocks.pop()
+        let mut lists = self.lists();
+        if let Some(list) = lists.by_size.get_mut(&size)
+            && let Some(block) = list.blocks.pop()
         {
-            shelf.untouched = shelf.untouched.min(shelf.blocks.len());
-            shelves.held -= size;
+            list.untouched = list.untouched.min(list.blocks.len());
+            lists.held -= size;
             return Ok(block);
         }
-        drop(shelves);
+        drop(lists);
         MmapMut::map_anon(size)
     }
 
     pub fn put(&self, block: MmapMut) {
-        let mut shelves = self.shelves();
-        if shelves.held + block.len() <= self.capacity {
-            shelves.held += block.len();
-            shelves.by_size.entry(block.len()).or_default().blocks.push(block);
+        let mut lists = self.lists();
+        if lists.held + block.len() <= self.capacity {
+            lists.held += block.len();
+            lists.by_size.entry(block.len()).or_default().blocks.push(block);
         }
     }
 
     pub fn trim(&self) {
         let mut unused = Vec::new();
-        let mut shelves = self.shelves();
-        for shelf in shelves.by_size.values_mut() {
-            unused.extend(shelf.blocks.drain(..shelf.untouched));
-            shelf.untouched = shelf.blocks.len();
+        let mut lists = self.lists();
+        for list in lists.by_size.values_mut() {
+            unused.extend(list.blocks.drain(..list.untouched));
+            list.untouched = list.blocks.len();
         }
-        shelves.held -= unused.iter().map(|block| block.len()).sum::<usize>();
+        lists.held -= unused.iter().map(|block| block.len()).sum::<usize>();
         // Unmapping is slow, and needs no lock.
-        drop(shelves);
+        drop(lists);
     }
 
     pub fn held(&self) -> usize {
-        self.shelves().held
+        self.lists().held
     }
 
-    fn shelves(&self) -> MutexGuard<'_, Shelves> {
-        self.shelves.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lists(&self) -> MutexGuard<'_, FreeLists> {
+        self.lists.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use std::task::Waker;
 
 /// How many times a newcomer's size regulars are granted before it has its turn.
-const REGULARS_LEAD: usize = 4;
+const KNOWN_READERS_LEAD: usize = 4;
 /// How many times a newcomer's size may go to smaller newcomers that came later.
 const SMALLER_LEAD: u64 = 128;
 
 /// Ordered as the queue is, but for a newcomer whose turn has come.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
-    newcomer: bool,
+pub(super) struct Position {
+    is_new_reader: bool,
     rank: u64,
     arrival: u64,
     bytes: usize,
@@ -23,12 +23,12 @@ pub(super) struct Place {
 
 #[derive(Default)]
 pub(super) struct Queue {
-    waiting: BTreeMap<Place, Waker>,
+    waiting: BTreeMap<Position, Waker>,
     arrivals: u64,
     /// All the bytes granted to newcomers.
-    to_newcomers: u64,
+    to_new_readers: u64,
     /// The bytes granted to regulars while the first newcomer has waited.
-    to_regulars: usize,
+    to_known_readers: usize,
 }
 
 impl Queue {
@@ -36,30 +36,31 @@ impl Queue {
         self.waiting.is_empty()
     }
 
-    pub fn place(&mut self, newcomer: bool, bytes: usize) -> Place {
+    pub fn position(&mut self, is_new_reader: bool, bytes: usize) -> Position {
         self.arrivals += 1;
-        let rank = if newcomer { self.to_newcomers + SMALLER_LEAD * bytes as u64 } else { 0 };
-        Place { newcomer, rank, arrival: self.arrivals, bytes }
+        let rank =
+            if is_new_reader { self.to_new_readers + SMALLER_LEAD * bytes as u64 } else { 0 };
+        Position { is_new_reader, rank, arrival: self.arrivals, bytes }
     }
 
-    pub fn is_first(&self, place: Place) -> bool {
-        self.first().is_some_and(|(first, _)| *first == place)
+    pub fn is_first(&self, position: Position) -> bool {
+        self.first().is_some_and(|(first, _)| *first == position)
     }
 
-    pub fn wait(&mut self, place: Place, waker: &Waker) {
-        self.waiting.insert(place, waker.clone());
+    pub fn wait(&mut self, position: Position, waker: &Waker) {
+        self.waiting.insert(position, waker.clone());
     }
 
-    pub fn leave(&mut self, place: Place) {
-        self.waiting.remove(&place);
+    pub fn leave(&mut self, position: Position) {
+        self.waiting.remove(&position);
     }
 
-    pub fn note_grant(&mut self, place: Place) {
-        if place.newcomer {
-            self.to_newcomers += place.bytes as u64;
-            self.to_regulars = 0;
-        } else if self.first_newcomer().is_some() {
-            self.to_regulars += place.bytes;
+    pub fn note_grant(&mut self, position: Position) {
+        if position.is_new_reader {
+            self.to_new_readers += position.bytes as u64;
+            self.to_known_readers = 0;
+        } else if self.first_new_reader().is_some() {
+            self.to_known_readers += position.bytes;
         }
     }
 
@@ -69,13 +70,14 @@ impl Queue {
         }
     }
 
-    fn first_newcomer(&self) -> Option<(&Place, &Waker)> {
-        self.waiting.range(Place { newcomer: true, ..Place::default() }..).next()
+    fn first_new_reader(&self) -> Option<(&Position, &Waker)> {
+        self.waiting.range(Position { is_new_reader: true, ..Position::default() }..).next()
     }
 
-    fn first(&self) -> Option<(&Place, &Waker)> {
-        let has_waited = |(new, _): &(&Place, _)| self.to_regulars >= REGULARS_LEAD * new.bytes;
-        self.first_newcomer().filter(has_waited).or(self.waiting.first_key_value())
+    fn first(&self) -> Option<(&Position, &Waker)> {
+        let has_waited =
+            |(new, _): &(&Position, _)| self.to_known_readers >= KNOWN_READERS_LEAD * new.bytes;
+        self.first_new_reader().filter(has_waited).or(self.waiting.first_key_value())
     }
 }
 
@@ -84,21 +86,21 @@ mod tests {
     use super::*;
 
     /// Who is served, in order, while each regular comes back for more.
-    fn serve(asks: &[(bool, usize)], turns: usize) -> Vec<(bool, usize)> {
+    fn serve(lookups: &[(bool, usize)], turns: usize) -> Vec<(bool, usize)> {
         let mut queue = Queue::default();
-        let join = |queue: &mut Queue, newcomer, bytes| {
-            let place = queue.place(newcomer, bytes);
-            queue.wait(place, Waker::noop());
+        let join = |queue: &mut Queue, is_new_reader, bytes| {
+            let position = queue.position(is_new_reader, bytes);
+            queue.wait(position, Waker::noop());
         };
-        asks.iter().for_each(|(newcomer, bytes)| join(&mut queue, *newcomer, *bytes));
+        lookups.iter().for_each(|(is_new_reader, bytes)| join(&mut queue, *is_new_reader, *bytes));
         let turn = |_| {
-            let first = *queue.waiting.keys().find(|place| queue.is_first(**place)).unwrap();
+            let first = *queue.waiting.keys().find(|position| queue.is_first(**position)).unwrap();
             queue.note_grant(first);
             queue.leave(first);
-            if !first.newcomer {
+            if !first.is_new_reader {
                 join(&mut queue, false, first.bytes);
             }
-            (first.newcomer, first.bytes)
+            (first.is_new_reader, first.bytes)
         };
         (0..turns).map(turn).collect()
     }

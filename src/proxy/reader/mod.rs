@@ -17,10 +17,10 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, ReadBuf};
 
-use super::memory::{Buffer, Claim, Lane, Lease};
+use super::memory::{Buffer, Claim, DirectionBudget, Lease};
 
 /// How much is read without a lease. To announce a frame costs the bridge no more than this.
-const SIP: usize = 4 << 10;
+const SMALL_READ: usize = 4 << 10;
 const MAX_READ_AHEAD: usize = 256 << 10;
 /// From this size, carrying a frame's start over to the next buffer costs more than a read saves.
 const LARGE: usize = 64 << 10;
@@ -52,12 +52,12 @@ pub(super) struct FrameReader {
 }
 
 impl FrameReader {
-    pub fn new(lane: Arc<Lane>) -> Self {
+    pub fn new(budget: Arc<DirectionBudget>) -> Self {
         Self {
             unread: Bytes::new(),
             pinned: false,
             buffer: None,
-            claim: Claim::new(lane),
+            claim: Claim::new(budget),
             tally: Arc::default(),
             expected: 0,
             received: 0,
@@ -75,7 +75,7 @@ impl FrameReader {
         limit: usize,
         mut hold_back: impl FnMut(i16) -> bool,
     ) -> Poll<Result<Bytes, ReadError>> {
-        let limit = limit.min(self.claim.lane.largest_frame());
+        let limit = limit.min(self.claim.budget.largest_frame());
         loop {
             let start = self.buffer.as_ref().map_or(&self.unread[..], Buffer::as_ref);
             let (have, len) = (start.len(), frame_len(start, limit)?);
@@ -90,7 +90,7 @@ impl FrameReader {
                 (_, Some(buffer)) if have < buffer.capacity() => {
                     ready!(self.fill(cx, stream, len))?
                 }
-                (Some(len), _) if have >= SIP => {
+                (Some(len), _) if have >= SMALL_READ => {
                     let size = Buffer::size_for(len);
                     let lease = match self.spare(size).filter(|_| len < LARGE) {
                         Some(lease) => lease,
@@ -101,9 +101,9 @@ impl FrameReader {
                     };
                     self.move_to(lease)?;
                 }
-                _ => match self.spare(2 * SIP) {
+                _ => match self.spare(2 * SMALL_READ) {
                     Some(lease) => self.move_to(lease)?,
-                    None => ready!(self.sip(cx, stream))?,
+                    None => ready!(self.read_small(cx, stream))?,
                 },
             }
         }
@@ -116,9 +116,9 @@ impl FrameReader {
         stream: &mut (impl AsyncRead + Unpin),
         limit: usize,
     ) -> Poll<ReadError> {
-        while self.unread.len() < SIP {
+        while self.unread.len() < SMALL_READ {
             if let Err(error) =
-                ready!(self.sip(cx, stream)).and_then(|()| frame_len(&self.unread, limit))
+                ready!(self.read_small(cx, stream)).and_then(|()| frame_len(&self.unread, limit))
             {
                 return Poll::Ready(error);
             }
@@ -157,16 +157,16 @@ impl FrameReader {
 
     /// A lease of at least `least` bytes, if reading ahead looks worthwhile.
     fn spare(&self, least: usize) -> Option<Lease> {
-        let wanted = self.expected > SIP && !self.claim.is_waiting();
+        let wanted = self.expected > SMALL_READ && !self.claim.is_waiting();
         let size = self.expected.next_power_of_two();
-        (wanted && size >= least).then(|| self.claim.lane.spare(size)).flatten()
+        (wanted && size >= least).then(|| self.claim.budget.spare(size)).flatten()
     }
 
     fn cut(&mut self, len: usize) -> Bytes {
         if let Some(buffer) = self.buffer.take() {
             self.expect(buffer.filled);
             (self.pinned, self.unread) = match buffer.filled {
-                ..=SIP => (false, Bytes::copy_from_slice(buffer.as_ref())),
+                ..=SMALL_READ => (false, Bytes::copy_from_slice(buffer.as_ref())),
                 _ => (true, Bytes::from_owner(buffer)),
             };
         }
@@ -191,7 +191,7 @@ impl FrameReader {
     /// What is read past the end of a leased frame is never more than this little, so a reader
     /// that waits for a lease holds none but a spare one.
     fn unpin_if_little(&mut self) {
-        if self.pinned && self.unread.len() <= 2 * SIP {
+        if self.pinned && self.unread.len() <= 2 * SMALL_READ {
             (self.unread, self.pinned) = (Bytes::copy_from_slice(&self.unread), false);
         }
     }
@@ -213,9 +213,9 @@ impl FrameReader {
     ) -> Poll<Result<(), ReadError>> {
         let Some(buffer) = &mut self.buffer else { return Poll::Ready(Ok(())) };
         let large = frame_len.filter(|len| *len >= LARGE);
-        let end = large.map_or(buffer.capacity(), |len| buffer.capacity().min(len + SIP));
+        let end = large.map_or(buffer.capacity(), |len| buffer.capacity().min(len + SMALL_READ));
         let Poll::Ready(read) = read(cx, stream, &mut ReadBuf::new(buffer.room(end))) else {
-            if buffer.filled < SIP {
+            if buffer.filled < SMALL_READ {
                 self.unread = Bytes::copy_from_slice(buffer.as_ref());
                 self.buffer = None;
             }
@@ -227,13 +227,13 @@ impl FrameReader {
         Poll::Ready(Ok(()))
     }
 
-    fn sip(
+    fn read_small(
         &mut self,
         cx: &mut Context,
         stream: &mut (impl AsyncRead + Unpin),
     ) -> Poll<Result<(), ReadError>> {
         self.unpin_if_little();
-        let mut space = [MaybeUninit::uninit(); SIP];
+        let mut space = [MaybeUninit::uninit(); SMALL_READ];
         let mut space = ReadBuf::uninit(&mut space[self.unread.len()..]);
         let count = ready!(read(cx, stream, &mut space))?;
         self.unread = [&self.unread, space.filled()].concat().into();

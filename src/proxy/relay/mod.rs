@@ -1,222 +1,385 @@
 //! Moves frames between a client, its session and its broker.
 //!
-//! One task polls both directions, and neither waits for the other. A side is read only while the
+//! One task polls both directions, and neither waits for the other. A socket is read only while the
 //! opposite outbox has room, which carries back-pressure to the sender.
 
-mod pace;
-mod pump;
+mod client;
+mod memory_use;
 mod report;
-mod side;
-mod watch;
+mod socket;
+mod stall;
+mod timers;
+mod upstream;
 
 use std::future::poll_fn;
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::join;
 
-use self::side::Side;
-use self::watch::Watch;
-use super::ending::{Ending, Peer, is_hang_up};
-use super::hub::Snapshot;
-use super::reader::{FrameReader, ReadError};
-use super::seats::Seat;
+use self::client::ClientHalf;
+use self::memory_use::MemoryUse;
+use self::socket::{Parked, Socket};
+use self::timers::{Timer, Timers};
+use self::upstream::UpstreamHalf;
+use super::close_reason::{CloseReason, Peer};
+use super::reader::FrameReader;
+use super::registration::Registration;
+use super::shared::ProxySnapshot;
+use crate::config::security::Caps;
 use crate::kafka::Frame;
-use crate::net::{self, Credentials, Dialler, Door, Guest, Link};
-use crate::policy::Flow;
-use crate::routing::BrokerAddr;
-use crate::session::Session;
+use crate::net::{AcceptedClient, Dialler, Link};
+use crate::routing::{BrokerAddr, ConnectionId};
+use crate::session::{Phase, Session, Step};
 
 /// A connection to a broker, with the snapshot that chose the broker.
-pub(super) struct Upstream {
+pub(super) struct Dialled {
     pub link: Link,
     pub address: BrokerAddr,
-    pub snapshot: Arc<Snapshot>,
+    pub snapshot: Arc<ProxySnapshot>,
 }
 
 pub(super) struct Relay {
-    seat: Seat,
+    registration: Registration,
     session: Session,
-    client: Side,
-    broker: Side,
-    peer: SocketAddr,
-    credentials: Credentials,
-    /// The door that last admitted the client. Nothing until the first refresh.
-    door: Option<Arc<Door>>,
-    login_request_size: usize,
-    address: BrokerAddr,
-    cluster_code: Arc<str>,
-    /// A request that a quota keeps from the broker, and until when.
-    delayed: Option<(Frame, Instant)>,
-    /// Until when a quota keeps the next request unread.
-    paused_until: Option<Instant>,
-    /// When the bridge must log in to the broker again.
-    renew_at: Option<Instant>,
-    /// Set once the connection is closing.
-    close_by: Option<Instant>,
-    /// Whether what is in flight is for a place that its name has left.
-    is_outdated: bool,
-    watch: Watch,
+    client: ClientHalf,
+    upstream: UpstreamHalf,
+    timers: Timers,
+    memory: MemoryUse,
+    caps: Caps,
 }
 
 /// Why polling stops.
-enum Halt {
+enum Stop {
     RenewLogin,
     Close,
 }
 
 impl Relay {
     pub fn new(
-        seat: Seat,
+        registration: Registration,
         slot: u16,
-        guest: Guest,
+        mut client: AcceptedClient,
         reader: FrameReader,
-        upstream: Upstream,
+        dialled: Dialled,
     ) -> Self {
-        let Upstream { link, address, snapshot } = upstream;
+        let Dialled { link, address, snapshot } = dialled;
+        let (id, identity) = (ConnectionId(registration.id), std::mem::take(&mut client.identity));
         let session =
-            Session::new(snapshot.world.clone(), seat.range, slot, Flow(seat.id), guest.identity);
-        let caps = snapshot.door.caps();
-        Self {
-            client: Side::new(guest.stream, reader),
-            broker: Side::new(link.stream, FrameReader::new(seat.hub.budget.responses.clone())),
-            peer: guest.peer,
-            credentials: guest.credentials,
-            door: None,
-            login_request_size: caps.login_request_size,
-            address,
-            cluster_code: snapshot.world.clusters[session.route().cluster].code.clone(),
+            Session::new(snapshot.routing.clone(), registration.range, slot, id, identity);
+        let (caps, now) = (snapshot.acceptor.caps(), Instant::now());
+        let mut timers = Timers::new(now);
+        timers.set(Timer::Login, Some(now + caps.handshake_timeout));
+        timers.set(Timer::RenewLogin, link.login.and_then(|login| login.renew_at()));
+        let upstream = UpstreamHalf {
+            socket: Socket::new(
+                link.stream,
+                FrameReader::new(registration.proxy.budget.responses.clone()),
+            ),
+            cluster_code: snapshot.routing.clusters[session.route().cluster].code.clone(),
             delayed: None,
-            paused_until: None,
-            renew_at: link.login.and_then(|login| login.renew_at()),
-            close_by: None,
-            is_outdated: false,
-            watch: Watch::new(caps.handshake_timeout),
-            seat,
-            session,
-        }
+            address,
+        };
+        let (client, memory) = (ClientHalf::new(client, reader), MemoryUse::default());
+        Self { registration, session, client, upstream, timers, memory, caps }
     }
 
     pub async fn run(mut self: Box<Self>) {
         self.refresh(Instant::now());
-        while let Halt::RenewLogin = poll_fn(|cx| self.poll(cx)).await {
+        while let Stop::RenewLogin = poll_fn(|cx| self.poll(cx)).await {
             Box::pin(self.renew_login()).await;
         }
-        Box::pin(self.into_farewell()).await;
+        Box::pin(self.into_closing()).await;
     }
 
-    /// Frees everything but the sockets and the seat, which stay until both peers have closed.
-    fn into_farewell(self) -> impl Future<Output = ()> {
-        let Self { seat, client, broker, .. } = self;
-        seat.set_epoch(None);
-        let sockets = join(side::close(client.stream), side::close(broker.stream));
-        sockets.map(move |_| drop(seat))
+    /// Frees all but the sockets and the registration, which stay until both peers have closed.
+    fn into_closing(self) -> impl Future<Output = ()> {
+        let Self { registration, client, upstream, .. } = self;
+        registration.set_epoch(None);
+        let sockets =
+            join(socket::close(client.socket.stream), socket::close(upstream.socket.stream));
+        sockets.map(move |_| drop(registration))
     }
 
-    fn poll(&mut self, cx: &mut Context) -> Poll<Halt> {
+    fn poll(&mut self, cx: &mut Context) -> Poll<Stop> {
         loop {
             let now = Instant::now();
-            if self.seat.poll_nudge(cx).is_ready() {
+            if self.registration.poll_wakeup(cx).is_ready() {
                 self.refresh(now);
             }
-            if self.pump(cx, now) {
+            if self.move_frames(cx, now) {
                 continue;
             }
-            let wake_at = self.keep_watch(now);
+            self.check_timers(now);
             if self.is_finished(now) {
-                return Poll::Ready(Halt::Close);
+                return Poll::Ready(Stop::Close);
             }
             if self.must_renew(now)
                 && !self.session.awaits_broker()
-                && self.broker.outbox.is_empty()
+                && self.upstream.socket.outbox.is_empty()
             {
-                return Poll::Ready(Halt::RenewLogin);
+                return Poll::Ready(Stop::RenewLogin);
             }
-            std::task::ready!(self.watch.poll_alarm(cx, wake_at, now));
+            ready!(self.timers.poll(cx, now));
         }
     }
 
     /// Takes the latest snapshot.
     fn refresh(&mut self, now: Instant) {
-        let snapshot = self.seat.hub.snapshot();
-        if let Err(close) = self.session.update(snapshot.world.clone()) {
-            self.is_outdated = true;
-            self.end(Ending::Session(close), now);
-        } else if !self.is_outdated {
-            self.seat.set_epoch(Some(snapshot.world.epoch));
+        let snapshot = self.registration.proxy.snapshot();
+        if let Err(close) = self.session.update(snapshot.routing.clone()) {
+            self.close(CloseReason::Session(close), now);
         }
-        let old_door = self.door.replace(snapshot.door.clone());
-        if old_door.is_none_or(|old| !Arc::ptr_eq(&old, &snapshot.door))
-            && self.close_by.is_none()
-            && let Err(error) = snapshot.door.still_admits(self.peer, &self.credentials)
+        if let Some(epoch) = self.session.epoch() {
+            self.registration.set_epoch(Some(epoch));
+        }
+        if !self.is_closing()
+            && let Err(error) = self.client.check_again(&snapshot.acceptor)
         {
-            self.end(error.into(), now);
+            self.close(error.into(), now);
         }
-        if self.seat.hub.close_by.get().is_some() {
-            self.end(Ending::Shutdown, now);
+        if self.registration.proxy.close_by.get().is_some() {
+            self.close(CloseReason::Shutdown, now);
         }
     }
 
-    /// Takes no more requests. The first cause is the one reported, but any can bring the close
-    /// forward.
-    fn end(&mut self, ending: Ending, now: Instant) {
-        let deadline = match (&ending, self.seat.hub.close_by.get()) {
-            (Ending::Shutdown, Some(deadline)) => *deadline,
-            _ => now + ending.patience(),
-        };
-        if self.close_by.is_none() {
-            self.seat.reason = ending.label();
-            self.seat.hub.journal.closed(self.who(), &ending);
-            self.client.stop_reading();
+    /// One round in both directions. True if a direction was stopped by what the round has cleared.
+    fn move_frames(&mut self, cx: &mut Context, now: Instant) -> bool {
+        let requests_stopped = self.take_requests(cx, now).is_ready();
+        // The broker may have said why it closes, so its socket is still read after a failed write.
+        if let Err(error) = self.upstream.socket.send(cx) {
+            self.close(self.upstream.explain(error.into(), &self.dialler()), now);
         }
-        self.close_by = Some(self.close_by.map_or(deadline, |earlier| earlier.min(deadline)));
+        let responses_stopped = self.take_responses(cx, now).is_ready();
+        let replies_stopped = self.client.socket.outbox.is_full();
+        if let Err(error) = self.client.socket.send(cx) {
+            self.close(CloseReason::of_client(error.into(), true), now);
+        }
+        (requests_stopped && self.wants_request(now))
+            || (responses_stopped && self.wants_response())
+            || (replies_stopped && !self.client.socket.outbox.is_full())
+    }
+
+    fn wants_request(&self, now: Instant) -> bool {
+        let (client, broker) = (&self.client.socket, &self.upstream.socket);
+        // Small requests need no lease. While the budget is overdrawn they go one at a time.
+        let is_short_of_memory = || {
+            self.registration.proxy.budget.is_overdrawn()
+                && (self.session.owes_replies()
+                    || !client.outbox.is_empty()
+                    || !broker.outbox.is_empty())
+        };
+        // A parked request is seen through whatever else holds.
+        client.parked.is_some()
+            || (client.reading
+                && self.upstream.delayed.is_none()
+                && !broker.outbox.is_full()
+                && self.session.takes_requests()
+                && !self.must_renew(now)
+                && !is_short_of_memory())
+    }
+
+    fn wants_response(&self) -> bool {
+        let broker = &self.upstream.socket;
+        broker.parked.is_some()
+            || (broker.reading
+                && !self.client.socket.outbox.is_full()
+                && self.session.reply_due().is_none())
+    }
+
+    /// Ready if it stops for want of room rather than of input.
+    fn take_requests(&mut self, cx: &mut Context, now: Instant) -> Poll<()> {
+        if let Some(frame) =
+            self.upstream.delayed.take_if(|_| self.timers.is_due(Timer::DelayedRequest, now))
+        {
+            self.forward(frame, None, now);
+        }
+        self.timers.set(Timer::Pause, None);
+        while self.wants_request(now) {
+            let (proxy, socket) = (&self.registration.proxy, &mut self.client.socket);
+            let logged_in = self.session.phase() != Phase::LoggingIn;
+            let limit = if logged_in { usize::MAX } else { self.caps.login_request_size };
+            let next = socket.poll_frame(cx, now, limit.min(proxy.max_request_size), |key| {
+                let paused_until = self.session.unread_until(key, now);
+                self.timers.set(Timer::Pause, paused_until);
+                proxy.note_request(key, paused_until.unwrap_or(now));
+                paused_until.is_some()
+            });
+            if next.is_pending() && socket.parked.is_none() && socket.reader.is_empty() {
+                self.session.ran_empty(now);
+            }
+            match ready!(next) {
+                Ok((frame, found)) => {
+                    if found.is_some() {
+                        self.refresh(now);
+                    }
+                    if self.client.socket.reading {
+                        let step = self.session.request(&frame, found.as_deref(), now);
+                        self.carry_out(step, frame, Peer::Client, now);
+                    }
+                }
+                Err(error) => self.close(CloseReason::of_client(error, logged_in), now),
+            }
+        }
+        self.client.socket.rest();
+        Poll::Ready(())
+    }
+
+    /// Ready if it stops for want of room rather than of input.
+    fn take_responses(&mut self, cx: &mut Context, now: Instant) -> Poll<()> {
+        loop {
+            while !self.client.socket.outbox.is_full()
+                && let Some(reply) = self.session.next_reply(now)
+            {
+                self.client.socket.queue(reply);
+            }
+            if !self.wants_response() {
+                self.upstream.socket.rest();
+                return Poll::Ready(());
+            }
+            match ready!(self.upstream.socket.poll_frame(cx, now, usize::MAX, |_| false)) {
+                Ok((frame, found)) => {
+                    if found.is_some() {
+                        self.refresh(now);
+                    }
+                    let step = self.session.response(&frame, found.as_deref(), now);
+                    self.carry_out(step, frame, Peer::Broker, now);
+                }
+                Err(error) => {
+                    self.session.broker_closed();
+                    self.report(now);
+                    self.upstream.socket.stop_reading();
+                    self.close(self.upstream.explain(error, &self.dialler()), now);
+                }
+            }
+        }
+    }
+
+    fn carry_out(&mut self, step: Step, frame: Bytes, from: Peer, now: Instant) {
+        self.report(now);
+        let socket =
+            if from == Peer::Client { &mut self.client.socket } else { &mut self.upstream.socket };
+        match step {
+            Step::Done => {}
+            Step::Forward { frame, at } => self.forward(frame, at, now),
+            Step::Wait(lookup) => {
+                let (cluster, unsettled) = (self.session.route().cluster, self.session.unsettled());
+                let found = Box::pin(self.registration.proxy.look_up(cluster, *lookup, unsettled));
+                socket.parked = Some(Parked { frame, found });
+            }
+            Step::Close { last, at, reason } => {
+                socket.stop_reading();
+                last.into_iter().for_each(|frame| self.forward(frame, at, now));
+                self.close(CloseReason::Session(reason), at.unwrap_or(now));
+            }
+        }
+    }
+
+    fn forward(&mut self, frame: Frame, at: Option<Instant>, now: Instant) {
+        let at = at.filter(|at| *at > now);
+        self.timers.set(Timer::DelayedRequest, at);
+        match at {
+            Some(_) => self.upstream.delayed = Some(frame),
+            None => self.upstream.socket.queue(frame),
+        }
+    }
+
+    fn report(&mut self, now: Instant) {
+        report::events(
+            &mut self.session,
+            &self.registration,
+            self.client.peer,
+            &self.upstream.cluster_code,
+            now,
+        );
+    }
+
+    /// Sets the timers that follow from the sockets and the session, and closes if one has run out.
+    fn check_timers(&mut self, now: Instant) {
+        let (proxy, timers) = (&self.registration.proxy, &mut self.timers);
+        let (sockets, timeout) =
+            ([&self.client.socket, &self.upstream.socket], proxy.frame_timeout);
+        let is_throttled = timers.get(Timer::Pause).or(timers.get(Timer::DelayedRequest)).is_some();
+        let stalled = self.memory.check(&proxy.budget, sockets, &self.session, is_throttled, now);
+        timers.set(Timer::Stall, self.memory.next_check());
+        timers.set(Timer::ClientFrame, sockets[0].owing_since.map(|since| since + timeout));
+        timers.set(Timer::BrokerFrame, sockets[1].owing_since.map(|since| since + timeout));
+        timers.set(Timer::DelayedReply, self.session.reply_due());
+        if self.session.phase() != Phase::LoggingIn {
+            timers.set(Timer::Login, None);
+        }
+        timers.get(Timer::DelayedRequest).into_iter().for_each(|at| proxy.note_work(at));
+
+        let reason = match stalled.filter(|_| proxy.budget.is_short()) {
+            Some(peer) => CloseReason::Stalled(peer),
+            _ if timers.is_due(Timer::BrokerFrame, now) => {
+                CloseReason::FrameTimeout(Peer::Broker, timeout)
+            }
+            _ if timers.is_due(Timer::ClientFrame, now) => {
+                CloseReason::FrameTimeout(Peer::Client, timeout)
+            }
+            _ if timers.is_due(Timer::Login, now) => {
+                CloseReason::LoginTimeout(self.caps.handshake_timeout)
+            }
+            _ => return,
+        };
+        self.close(reason, now);
+    }
+
+    fn is_closing(&self) -> bool {
+        self.timers.get(Timer::Close).is_some()
+    }
+
+    /// Takes no more requests. The first reason is the one reported, but any can bring the close
+    /// forward.
+    fn close(&mut self, reason: CloseReason, now: Instant) {
+        let deadline = match (&reason, self.registration.proxy.close_by.get()) {
+            (CloseReason::Shutdown, Some(deadline)) => *deadline,
+            _ => now + reason.patience(),
+        };
+        if !self.is_closing() {
+            self.registration.reason = reason.label();
+            let client = report::client_info(&self.session, &self.registration, self.client.peer);
+            self.registration.proxy.log.closed(client, &reason);
+            self.client.socket.stop_reading();
+        }
+        let earlier = self.timers.get(Timer::Close).unwrap_or(deadline);
+        self.timers.set(Timer::Close, Some(earlier.min(deadline)));
     }
 
     fn is_finished(&self, now: Instant) -> bool {
-        let Some(deadline) = self.close_by else { return false };
+        let client = &self.client.socket;
         // Without the broker, only a reply that is merely delayed can still come.
-        let may_come = self.broker.reading || self.session.reply_due().is_some();
-        let owes_client = !self.client.outbox.is_empty()
-            || (self.client.writing && self.session.owes_replies() && may_come);
-        let owes_broker =
-            self.broker.reading && (!self.broker.outbox.is_empty() || self.delayed.is_some());
-        now >= deadline || !(owes_client || owes_broker)
+        let may_come = || self.upstream.socket.reading || self.session.reply_due().is_some();
+        let owes_client = || {
+            !client.outbox.is_empty()
+                || (client.writing && self.session.owes_replies() && may_come())
+        };
+        self.is_closing()
+            && (self.timers.is_due(Timer::Close, now)
+                || !(owes_client() || self.upstream.has_unsent_requests()))
     }
 
     fn must_renew(&self, now: Instant) -> bool {
-        self.renew_at.is_some_and(|at| at <= now) && self.close_by.is_none()
+        self.timers.is_due(Timer::RenewLogin, now) && !self.is_closing()
     }
 
     async fn renew_login(&mut self) {
-        match self.dialler().log_in_again(&mut self.broker.stream).await {
-            Ok(login) => self.renew_at = login.and_then(|login| login.renew_at()),
+        match self.dialler().log_in_again(&mut self.upstream.socket.stream).await {
+            Ok(login) => {
+                self.timers.set(Timer::RenewLogin, login.and_then(|login| login.renew_at()))
+            }
             Err(error) => {
-                self.broker.stop_reading();
-                self.end(error.into(), Instant::now());
+                self.upstream.socket.stop_reading();
+                self.close(error.into(), Instant::now());
             }
         }
     }
 
     fn dialler(&self) -> Arc<Dialler> {
-        self.seat.hub.snapshot().diallers[self.session.route().cluster].clone()
-    }
-
-    fn blame_broker(&self, error: ReadError) -> Ending {
-        match error {
-            ReadError::Ended => Ending::HungUp(Peer::Broker),
-            ReadError::Io(error) if is_hang_up(&error) => Ending::HungUp(Peer::Broker),
-            ReadError::Io(error) => self.dialler().explain(&self.address, error).into(),
-            ReadError::TooLarge { prefix, .. }
-                if net::mistake(prefix).is_some() || prefix[0] >= 0x80 =>
-            {
-                self.dialler().explain_length(&self.address, prefix).into()
-            }
-            ReadError::TooLarge { prefix, .. } => {
-                Ending::ResponseTooLarge { size: u32::from_be_bytes(prefix) }
-            }
-        }
+        self.registration.proxy.snapshot().diallers[self.session.route().cluster].clone()
     }
 }

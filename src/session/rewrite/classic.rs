@@ -1,5 +1,6 @@
 //! The classic group protocol, whose members exchange subscriptions and assignments as bytes.
 
+use super::{ids, members, messages, starts, topics};
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
@@ -7,8 +8,9 @@ use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 use std::sync::Arc;
 
+use super::context::Context;
 use super::ids::Id;
-use super::{Context, Rewrite, Verdict};
+use super::verdict::{Rewrite, Verdict};
 use crate::kafka::membership::{self, Blob, UserData};
 use crate::topics::Topic;
 
@@ -19,16 +21,16 @@ const REJOIN_PAUSE_MS: i32 = 500;
 
 impl Rewrite for JoinGroupRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        cx.note.consumer_protocol = *self.protocol_type == *CONSUMER;
-        cx.memory.joined_other_protocol = !cx.note.consumer_protocol;
+        cx.request.consumer_protocol = *self.protocol_type == *CONSUMER;
+        cx.state.joined_other_protocol = !cx.request.consumer_protocol;
         let mut topics = Vec::new();
         for protocol in &mut self.protocols {
             topics = to_cluster(Blob::Subscription, &mut protocol.metadata, cx);
         }
-        let verdict = cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code);
+        let verdict = ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code);
         if verdict == Verdict::Forward {
-            cx.record_start(&self.group_id, &topics);
-            cx.note_member(&self.group_id, &topics, Some(self.session_timeout_ms));
+            starts::record(cx, &self.group_id, &topics);
+            members::note_member(cx, &self.group_id, &topics, Some(self.session_timeout_ms));
         }
         verdict
     }
@@ -44,11 +46,11 @@ impl Rewrite for SyncGroupRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         // Only v5 says which protocol it is. On a new connection, assume the usual one.
         let said = self.protocol_type.as_deref().map(|protocol| protocol == CONSUMER);
-        cx.note.consumer_protocol = said.unwrap_or(!cx.memory.joined_other_protocol);
+        cx.request.consumer_protocol = said.unwrap_or(!cx.state.joined_other_protocol);
         for member in &mut self.assignments {
             to_cluster(Blob::Assignment, &mut member.assignment, cx);
         }
-        cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code)
+        ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code)
     }
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
@@ -63,9 +65,9 @@ impl Rewrite for SyncGroupRequest {
 
 impl Rewrite for HeartbeatRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        let verdict = cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code);
+        let verdict = ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code);
         if verdict == Verdict::Forward {
-            cx.note_heartbeat(&self.group_id, &self.member_id);
+            members::note_heartbeat(cx, &self.group_id, &self.member_id);
         }
         verdict
     }
@@ -73,17 +75,18 @@ impl Rewrite for HeartbeatRequest {
 
 impl Rewrite for LeaveGroupRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        let verdict = cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code);
-        cx.note_leave(&self.group_id);
+        let verdict = ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code);
+        members::note_leave(cx, &self.group_id);
         verdict
     }
 }
 
 impl Rewrite for DescribeGroupsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        cx.memory.memberships.inspects_groups = true;
+        cx.state.memberships.inspects_groups = true;
         let has_message = cx.version >= 6;
-        local.groups = cx.admit_ids(
+        local.groups = ids::admit_each(
+            cx,
             Id::Group,
             &mut self.groups,
             |id| &mut id.0,
@@ -99,7 +102,7 @@ impl Rewrite for DescribeGroupsRequest {
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
         response.groups.retain_mut(|group| {
-            cx.scrub(group.error_code, &mut group.error_message, None);
+            messages::scrub(cx, group.error_code, &mut group.error_message, None);
             // The members may be direct clients, whose user data holds the cluster's names.
             let describe = |kind, blob: &mut Bytes| {
                 let renamed =
@@ -110,7 +113,7 @@ impl Rewrite for DescribeGroupsRequest {
                 describe(Blob::Subscription, &mut member.member_metadata);
                 describe(Blob::Assignment, &mut member.member_assignment);
             }
-            cx.reveal_id(Id::Group, &mut group.group_id.0)
+            ids::reveal(cx, Id::Group, &mut group.group_id.0)
         });
         response.groups.extend(local.groups.clone());
     }
@@ -121,7 +124,8 @@ impl Rewrite for DescribeGroupsRequest {
 fn to_cluster(kind: Blob, blob: &mut Bytes, cx: &Context) -> Vec<Arc<Topic>> {
     let mut topics = Vec::new();
     rename(kind, blob, cx, |name| {
-        let topic = cx.directory().by_client_name(name).ok()?.filter(|topic| cx.may_see(topic))?;
+        let topic =
+            cx.directory().by_client_name(name).ok()?.filter(|topic| topics::may_see(cx, topic))?;
         topics.push(topic.clone());
         Some(topic.cluster.to_wire())
     });
@@ -143,13 +147,13 @@ fn to_client(kind: Blob, blob: &mut Bytes, cx: &Context) -> bool {
 
 fn client_name(name: &str, cx: &Context) -> Option<StrBytes> {
     let topic = cx.directory().by_cluster_name(name)?;
-    cx.may_see(&topic).then(|| topic.client.to_wire())
+    topics::may_see(cx, &topic).then(|| topic.client.to_wire())
 }
 
 /// Bytes in another format pass as they are: the members agree on them, and the broker does not
 /// need them.
 fn rename(kind: Blob, blob: &mut Bytes, cx: &Context, name: impl FnMut(&str) -> Option<StrBytes>) {
-    if cx.note.consumer_protocol
+    if cx.request.consumer_protocol
         && let Ok(renamed) = membership::rename(kind, UserData::Keep, blob, name)
     {
         *blob = renamed;

@@ -1,13 +1,15 @@
 //! DescribeCluster and FindCoordinator, which give brokers' addresses.
 
+use super::{ids, messages, nodes};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 
-use super::entry::Gate;
+use super::context::Context;
 use super::ids::Id;
-use super::{Context, Rewrite, Verdict};
+use super::topics::IdCheck;
+use super::verdict::{Rewrite, Verdict};
 use crate::policy::Refusal;
 
 const BROKER_ENDPOINTS: i8 = 1;
@@ -25,21 +27,23 @@ impl Rewrite for DescribeClusterRequest {
     }
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
-        response.brokers.retain_mut(|b| cx.readdress(&mut b.broker_id, &mut b.host, &mut b.port));
-        response.controller_id = cx.shown_node(response.controller_id);
-        cx.show_cluster_id(&mut response.cluster_id);
-        cx.scrub(response.error_code, &mut response.error_message, None);
+        response
+            .brokers
+            .retain_mut(|b| nodes::readdress(cx, &mut b.broker_id, &mut b.host, &mut b.port));
+        response.controller_id = cx.latest.shown_node(response.controller_id);
+        cx.latest.show_cluster_id(&mut response.cluster_id);
+        messages::scrub(cx, response.error_code, &mut response.error_message, None);
     }
 }
 
 impl Rewrite for FindCoordinatorRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        cx.note.transactional = self.key_type == 1;
+        cx.request.transactional = self.key_type == 1;
         let (key_type, is_batched) = (self.key_type, cx.version >= 4);
-        let mut admit = |key: &mut StrBytes| -> Gate {
+        let mut admit = |key: &mut StrBytes| -> IdCheck {
             match key_type {
-                0 => cx.admit_id(Id::Group, key),
-                1 => cx.admit_id(Id::Transaction, key),
+                0 => ids::admit(cx, Id::Group, key),
+                1 => ids::admit(cx, Id::Transaction, key),
                 _ => Err(cx.refuse(key, Refusal::NotOffered("this kind of coordinator"))),
             }
         };
@@ -60,14 +64,14 @@ impl Rewrite for FindCoordinatorRequest {
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        let kind = if cx.note.transactional { Id::Transaction } else { Id::Group };
+        let kind = if cx.request.transactional { Id::Transaction } else { Id::Group };
         macro_rules! show {
             ($at:expr) => {
-                let placed = cx.readdress(&mut $at.node_id, &mut $at.host, &mut $at.port);
+                let placed = nodes::readdress(cx, &mut $at.node_id, &mut $at.host, &mut $at.port);
                 if !placed && $at.error_code == 0 {
                     $at.error_code = ResponseError::CoordinatorNotAvailable.code();
                 }
-                cx.scrub($at.error_code, &mut $at.error_message, None);
+                messages::scrub(cx, $at.error_code, &mut $at.error_message, None);
             };
         }
         if cx.version < 4 {
@@ -75,7 +79,7 @@ impl Rewrite for FindCoordinatorRequest {
         }
         response.coordinators.retain_mut(|coordinator| {
             show!(coordinator);
-            cx.reveal_id(kind, &mut coordinator.key)
+            ids::reveal(cx, kind, &mut coordinator.key)
         });
         response.coordinators.extend(local.coordinators.clone());
     }

@@ -1,5 +1,6 @@
 //! The settings of topics, groups and brokers.
 
+use super::{ids, messages, topics};
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -7,10 +8,11 @@ use kafka_protocol::messages::describe_configs_response::DescribeConfigsResult;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 
+use super::context::Context;
 use super::ids::Id;
-use super::{Context, Rewrite, Verdict};
+use super::verdict::{Rewrite, Verdict};
 use crate::policy::{Refusal, Right};
-use crate::session::Altered;
+use crate::session::lookup::Altered;
 use crate::topics::{Topic, TopicConfig};
 
 const TOPIC: i8 = 2;
@@ -40,7 +42,7 @@ impl Rewrite for DescribeConfigsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         self.resources.retain_mut(|resource| {
             let (kind, name) = (resource.resource_type, &mut resource.resource_name);
-            let Err(why) = cx.admit_resource(kind, name, Right::Describe, |_, _| Ok(())) else {
+            let Err(why) = admit_resource(cx, kind, name, Right::Describe, |_, _| Ok(())) else {
                 return true;
             };
             let answer = DescribeConfigsResult::default().with_resource_type(kind);
@@ -54,10 +56,10 @@ impl Rewrite for DescribeConfigsRequest {
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
         response.results.retain_mut(|result| {
             let kind = result.resource_type;
-            let Some(topic) = cx.reveal_resource(kind, &mut result.resource_name) else {
+            let Some(topic) = reveal_resource(cx, kind, &mut result.resource_name) else {
                 return false;
             };
-            cx.scrub(result.error_code, &mut result.error_message, topic.as_deref());
+            messages::scrub(cx, result.error_code, &mut result.error_message, topic.as_deref());
             let is_listed =
                 |name: &str| BROKER_SETTINGS.iter().any(|start| name.starts_with(start));
             // A setting such as a share group's dead-letter topic holds a name of the cluster's.
@@ -79,18 +81,18 @@ macro_rules! alter {
     ($request:ident, $answer:ty, $apply:ident) => {
         impl Rewrite for $request {
             fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-                cx.note.validate_only = self.validate_only;
+                cx.request.validate_only = self.validate_only;
                 self.resources.retain_mut(|resource| {
                     let (kind, name) = (resource.resource_type, &mut resource.resource_name);
                     let settings = &mut resource.configs;
                     let admitted = if settings.iter().any(|setting| names_a_topic(&setting.name)) {
                         Err(cx.refuse(name, Refusal::NotOffered("a setting that names a topic")))
                     } else {
-                        cx.admit_resource(kind, name, Right::Admin, |cx, topic| {
-                            let Some(before) = cx.settings(topic)? else { return Ok(()) };
+                        admit_resource(cx, kind, name, Right::Admin, |cx, topic| {
+                            let Some(before) = own_settings(cx, topic)? else { return Ok(()) };
                             let after = $apply(before, settings, cx);
                             let named = settings.iter().map(|setting| &*setting.name);
-                            cx.note_alteration(topic, before, &after, named);
+                            note_alteration(cx, topic, before, &after, named);
                             cx.limits().check_retention(&topic.client, Some(before), &after)
                         })
                     };
@@ -106,10 +108,16 @@ macro_rules! alter {
 
             fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
                 response.responses.retain_mut(|result| {
-                    let shown = cx.reveal_resource(result.resource_type, &mut result.resource_name);
+                    let shown =
+                        reveal_resource(cx, result.resource_type, &mut result.resource_name);
                     let Some(topic) = shown else { return false };
-                    cx.scrub(result.error_code, &mut result.error_message, topic.as_deref());
-                    topic.inspect(|topic| cx.finish_alteration(topic, result.error_code));
+                    messages::scrub(
+                        cx,
+                        result.error_code,
+                        &mut result.error_message,
+                        topic.as_deref(),
+                    );
+                    topic.inspect(|topic| finish_alteration(cx, topic, result.error_code));
                     true
                 });
                 response.responses.extend(local.responses.clone());
@@ -174,85 +182,82 @@ impl Rewrite for ListConfigResourcesRequest {
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
         response.config_resources.retain_mut(|resource| {
-            cx.reveal_resource(resource.resource_type, &mut resource.resource_name).is_some()
+            reveal_resource(cx, resource.resource_type, &mut resource.resource_name).is_some()
         });
     }
 }
 
-impl<'a> Context<'a> {
-    fn admit_resource(
-        &mut self,
-        kind: i8,
-        name: &mut StrBytes,
-        right: Right,
-        check: impl FnOnce(&mut Self, &Arc<Topic>) -> Result<(), Refusal>,
-    ) -> Result<(), Refusal> {
-        match (kind, right) {
-            (TOPIC, _) => {
-                let topic = self.resolve(name, right)?;
-                check(self, &topic).map_err(|why| self.refuse(name, why))?;
-                self.rename(name, &topic);
-            }
-            (GROUP, _) => self.admit_id(Id::Group, name)?,
-            (BROKER, Right::Describe) if !self.scope.grants.has_a_rule() => {
-                return Err(self.refuse(name, Refusal::ClusterDenied));
-            }
-            (BROKER, Right::Describe) => renumber(name, |node| self.real_node(node)),
-            _ => return Err(self.refuse(name, Refusal::NotOffered("cluster-level configuration"))),
+fn admit_resource(
+    cx: &mut Context,
+    kind: i8,
+    name: &mut StrBytes,
+    right: Right,
+    check: impl FnOnce(&mut Context, &Arc<Topic>) -> Result<(), Refusal>,
+) -> Result<(), Refusal> {
+    match (kind, right) {
+        (TOPIC, _) => {
+            let topic = topics::resolve(cx, name, right)?;
+            check(cx, &topic).map_err(|why| cx.refuse(name, why))?;
+            topics::rename(cx, name, &topic);
         }
-        Ok(())
+        (GROUP, _) => ids::admit(cx, Id::Group, name)?,
+        (BROKER, Right::Describe) if !cx.view.grants.has_a_rule() => {
+            return Err(cx.refuse(name, Refusal::ClusterDenied));
+        }
+        (BROKER, Right::Describe) => renumber(name, |node| cx.latest.real_node(node)),
+        _ => return Err(cx.refuse(name, Refusal::NotOffered("cluster-level configuration"))),
     }
+    Ok(())
+}
 
-    /// Nothing if the resource is hidden, else its topic if it is one.
-    fn reveal_resource(&mut self, kind: i8, name: &mut StrBytes) -> Option<Option<Arc<Topic>>> {
-        match kind {
-            TOPIC => self.reveal_one(name).map(Some),
-            GROUP => self.reveal_id(Id::Group, name).then_some(None),
-            BROKER if self.scope.grants.has_a_rule() => {
-                renumber(name, |node| self.shown_node(node));
-                Some(None)
-            }
-            _ => None,
+/// Nothing if the resource is hidden, else its topic if it is one.
+fn reveal_resource(cx: &mut Context, kind: i8, name: &mut StrBytes) -> Option<Option<Arc<Topic>>> {
+    match kind {
+        TOPIC => topics::reveal_one(cx, name).map(Some),
+        GROUP => ids::reveal(cx, Id::Group, name).then_some(None),
+        BROKER if cx.view.grants.has_a_rule() => {
+            renumber(name, |node| cx.latest.shown_node(node));
+            Some(None)
         }
+        _ => None,
     }
+}
 
-    /// Remembers what is to change, for the topic's other copy.
-    fn note_alteration<'k>(
-        &mut self,
-        topic: &Arc<Topic>,
-        before: &'k TopicConfig,
-        after: &TopicConfig,
-        named: impl Iterator<Item = &'k str>,
-    ) {
-        if self.scope.world.is_pair() && !self.note.validate_only {
-            let dropped = before.keys().map(String::as_str).filter(|key| !after.contains_key(*key));
-            let changes = named.chain(dropped).map(|key| (key.into(), after.get(key).cloned()));
-            let (topic, before) = (topic.clone(), before.clone());
-            self.note.altered.push(Altered { topic, before, changes: changes.collect() });
-        }
+/// Remembers what is to change, for the topic's other copy.
+fn note_alteration<'k>(
+    cx: &mut Context,
+    topic: &Arc<Topic>,
+    before: &'k TopicConfig,
+    after: &TopicConfig,
+    named: impl Iterator<Item = &'k str>,
+) {
+    if cx.view.routing.is_pair() && !cx.request.validate_only {
+        let dropped = before.keys().map(String::as_str).filter(|key| !after.contains_key(*key));
+        let changes = named.chain(dropped).map(|key| (key.into(), after.get(key).cloned()));
+        let (topic, before) = (topic.clone(), before.clone());
+        cx.request.altered.push(Altered { topic, before, changes: changes.collect() });
     }
+}
 
-    fn finish_alteration(&mut self, topic: &Arc<Topic>, error_code: i16) {
-        self.audit(topic, error_code);
-        let altered =
-            self.note.altered.iter().find(|altered| altered.topic.cluster == topic.cluster);
-        if let Some(altered) = altered.filter(|_| error_code == 0).cloned() {
-            self.want(|lookup| lookup.altered.push(altered));
-        }
+fn finish_alteration(cx: &mut Context, topic: &Arc<Topic>, error_code: i16) {
+    cx.audit(topic, error_code);
+    let altered = cx.request.altered.iter().find(|altered| altered.topic.cluster == topic.cluster);
+    if let Some(altered) = altered.filter(|_| error_code == 0).cloned() {
+        cx.want(|lookup| lookup.altered.push(altered));
     }
+}
 
-    /// A topic's present settings. Nothing while they are looked up, or if nothing needs them.
-    fn settings(&mut self, topic: &Topic) -> Result<Option<&'a TopicConfig>, Refusal> {
-        let is_limited =
-            self.limits().retention.is_some() || self.limits().max_message_size.is_some();
-        if !is_limited && !self.scope.world.is_pair() {
-            return Ok(None);
-        }
-        self.want(|lookup| lookup.configs.push(topic.cluster.clone()));
-        self.found
-            .map(|found| found.configs.get(&topic.cluster).ok_or(Refusal::Unchecked))
-            .transpose()
+/// A topic's present settings. Nothing while they are looked up, or if nothing needs them.
+fn own_settings<'a>(
+    cx: &mut Context<'a>,
+    topic: &Topic,
+) -> Result<Option<&'a TopicConfig>, Refusal> {
+    let is_limited = cx.limits().retention.is_some() || cx.limits().max_message_size.is_some();
+    if !is_limited && !cx.view.routing.is_pair() {
+        return Ok(None);
     }
+    cx.want(|lookup| lookup.configs.push(topic.cluster.clone()));
+    cx.found.map(|found| found.configs.get(&topic.cluster).ok_or(Refusal::Unchecked)).transpose()
 }
 
 /// A broker is named by its id, or by nothing for the cluster's defaults.

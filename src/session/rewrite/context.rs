@@ -3,28 +3,32 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::members::Memberships;
 use super::subscriptions::Subscriptions;
 use crate::failover::GroupKey;
 use crate::kafka::{Api, Patch};
-use crate::policy::{Direction, Flow, Limits, Refusal};
+use crate::policy::{Limits, Refusal};
 use crate::producer::{FirstBatchGuard, PartitionKey, SentBatch};
-use crate::session::hold::Hold;
+use crate::repoint::Memberships;
+use crate::routing::ConnectionId;
+use crate::session::event::Event;
 use crate::session::login::Login;
-use crate::session::scope::Scope;
-use crate::session::usage::Usage;
-use crate::session::{Altered, Event, Found, Lookup, World};
+use crate::session::lookup::{Altered, Lookup, LookupResult};
+use crate::session::used_topics::UsedTopics;
+use crate::throttle::{Direction, Payer, Throttle};
 use crate::topics::{Directory, Topic};
+use crate::view::RangeView;
 
 /// One request may hold thousands of refused parts; the first few tell the story.
 const MAX_REPORTED_REFUSALS: u8 = 64;
 const MAX_SUBJECT_CHARS: usize = 256;
 
 /// What a connection remembers between requests.
-pub(in crate::session) struct Memory {
-    pub usage: Usage,
+pub(in crate::session) struct SessionState {
+    /// As the client last gave it.
+    pub client_id: String,
+    pub used: UsedTopics,
     pub login: Login,
-    pub hold: Hold,
+    pub throttle: Throttle,
     pub(super) subscriptions: Subscriptions,
     pub(super) memberships: Memberships,
     pub(super) guard: FirstBatchGuard,
@@ -32,21 +36,29 @@ pub(in crate::session) struct Memory {
     pub(super) joined_other_protocol: bool,
 }
 
-impl Memory {
-    pub fn new(flow: Flow, world: &World, cluster: usize) -> Self {
+impl SessionState {
+    pub fn new(connection: ConnectionId, view: &RangeView) -> Self {
         Self {
-            usage: Usage::new(flow),
-            login: Login::new(world.clusters[cluster].passthrough),
+            client_id: String::new(),
+            used: UsedTopics::default(),
+            login: Login::new(view.cluster().passthrough),
             subscriptions: Subscriptions::default(),
-            hold: Hold::default(),
-            memberships: Memberships::default(),
-            guard: FirstBatchGuard::new(world.producers.clone()),
+            throttle: Throttle::new(connection),
+            memberships: Memberships::new(view.routing.holds.clone()),
+            guard: FirstBatchGuard::new(view.routing.producers.clone()),
             joined_other_protocol: false,
         }
     }
 
+    pub fn payer<'a>(&'a self, view: &'a RangeView) -> Payer<'a> {
+        Payer { quotas: &view.routing.quotas, identity: &view.identity, client_id: &self.client_id }
+    }
+
     pub fn held(&self) -> usize {
-        self.usage.held() + self.subscriptions.held() + self.guard.held()
+        self.client_id.capacity()
+            + self.used.memory()
+            + self.subscriptions.held()
+            + self.guard.held()
     }
 
     /// Whether the next request has to wait for the broker's answer to the last.
@@ -57,7 +69,7 @@ impl Memory {
 
 /// What a response's rewrite needs to know of its request.
 #[derive(Clone, Default)]
-pub(super) struct Note {
+pub(super) struct RequestState {
     pub correlation_id: i32,
     pub upstream_version: i16,
     pub auto_create: bool,
@@ -72,7 +84,7 @@ pub(super) struct Note {
     pub altered: Vec<Altered>,
 }
 
-impl Note {
+impl RequestState {
     pub fn held(&self) -> usize {
         size_of_val(&self.batches[..]) + size_of_val(&self.starts[..]) + self.altered.len() * 1024
     }
@@ -83,16 +95,16 @@ pub(in crate::session) struct Context<'a> {
     pub(super) version: i16,
     pub(super) now: Instant,
     /// As it was when the request came in.
-    pub(super) scope: &'a Arc<Scope>,
+    pub(super) view: &'a Arc<RangeView>,
     /// For what only grows more exact: ports, topic ids and rights.
-    pub(super) latest: &'a Scope,
-    pub(super) memory: &'a mut Memory,
+    pub(super) latest: &'a RangeView,
+    pub(super) state: &'a mut SessionState,
     pub(super) events: &'a mut Vec<Event>,
-    pub(super) note: Note,
+    pub(super) request: RequestState,
     pub(super) patches: Vec<Patch>,
     /// Delays the frame.
     pub(super) not_before: Option<Instant>,
-    pub(super) found: Option<&'a Found>,
+    pub(super) found: Option<&'a LookupResult>,
     lookup: Option<Box<Lookup>>,
     first_event: usize,
     refusals: u8,
@@ -102,14 +114,14 @@ impl<'a> Context<'a> {
     pub fn new(
         api: &'static Api,
         version: i16,
-        [scope, latest]: [&'a Arc<Scope>; 2],
-        memory: &'a mut Memory,
+        [view, latest]: [&'a Arc<RangeView>; 2],
+        state: &'a mut SessionState,
         events: &'a mut Vec<Event>,
-        found: Option<&'a Found>,
+        found: Option<&'a LookupResult>,
         now: Instant,
     ) -> Self {
         Self {
-            note: Note { upstream_version: version, ..Note::default() },
+            request: RequestState { upstream_version: version, ..RequestState::default() },
             first_event: events.len(),
             patches: Vec::new(),
             not_before: None,
@@ -118,20 +130,20 @@ impl<'a> Context<'a> {
             api,
             version,
             now,
-            scope,
+            view,
             latest,
-            memory,
+            state,
             events,
             found,
         }
     }
 
     pub(super) fn directory(&self) -> &'a Directory {
-        &self.scope.view().directory
+        &self.view.cluster().directory
     }
 
     pub(super) fn limits(&self) -> &'a Limits {
-        &self.scope.world.rules.limits
+        &self.view.routing.rules.limits
     }
 
     /// Has the frame wait for a look-up, unless it has had one. The rewrite then runs again from
@@ -142,15 +154,15 @@ impl<'a> Context<'a> {
 
     /// Holds the frame back while the name may still lead elsewhere on another connection, so that
     /// a producer has the old log's answers before it writes to the new one.
-    pub(super) fn await_handover(&mut self, topic: &Topic) {
+    pub(super) fn await_barrier(&mut self, topic: &Topic) {
         if self.latest.is_unsettled(topic) {
-            self.want(|lookup| lookup.handover = true);
+            self.want(|lookup| lookup.barrier = true);
         }
     }
 
-    /// A frame gets one look-up, but never passes a handover that has begun meanwhile.
+    /// A frame gets one look-up, but never passes a barrier that has begun meanwhile.
     pub(super) fn is_waiting(&self) -> bool {
-        self.lookup.as_ref().is_some_and(|lookup| lookup.handover || self.found.is_none())
+        self.lookup.as_ref().is_some_and(|lookup| lookup.barrier || self.found.is_none())
     }
 
     pub(super) fn take_lookup(&mut self) -> Option<Box<Lookup>> {
@@ -174,23 +186,24 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn audit(&mut self, topic: &Arc<Topic>, error_code: i16) {
-        if !self.note.validate_only {
+        if !self.request.validate_only {
             self.events.push(Event::Admin { api: self.api.name, topic: topic.clone(), error_code });
         }
     }
 
     /// If `holds` is true, the use delays re-pointing the name.
     pub(super) fn note_use(&mut self, topic: &Arc<Topic>, holds: bool) {
-        if !holds || self.memory.usage.holds(topic) || self.may_begin_to_hold(topic) {
-            self.memory.usage.note(topic, holds, self.scope, self.events);
+        if !holds || self.state.used.holds(topic) || self.may_begin_to_hold(topic) {
+            let holder = holds.then_some(&*self.state.client_id);
+            self.state.used.note(topic, holder, self.view, self.events);
         }
     }
 
     /// If not, the frame waits: the name is about to be re-pointed.
     pub(super) fn may_begin_to_hold(&mut self, topic: &Topic) -> bool {
-        let is_sealed = self.latest.world.unsettled.sealed.covers(topic.short());
+        let is_sealed = self.latest.routing.unsettled.sealed.covers(topic.short());
         if is_sealed {
-            self.want(|lookup| lookup.handover = true);
+            self.want(|lookup| lookup.barrier = true);
         }
         !is_sealed
     }
@@ -211,8 +224,13 @@ impl<'a> Context<'a> {
         if self.is_waiting() {
             return;
         }
-        let counted = &self.events[self.first_event..];
-        let wait = self.memory.usage.charge(direction, self.latest, counted, self.now);
+        let traffic = self.events[self.first_event..].iter().filter_map(|event| match event {
+            Event::Traffic { topic, bytes, .. } => Some((&*topic.namespace, *bytes)),
+            _ => None,
+        });
+        let (quotas, identity) = (&*self.latest.routing.quotas, &self.latest.identity);
+        let payer = Payer { quotas, identity, client_id: &self.state.client_id };
+        let wait = self.state.throttle.charge(payer, direction, traffic, self.now);
         if !wait.next.is_zero() {
             self.events.push(Event::Throttled { direction, time: wait.next });
             let at = Some(self.now + wait.these).filter(|at| *at > self.now);
@@ -221,7 +239,7 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn paused_until(&self, direction: Direction) -> Option<Instant> {
-        self.memory.usage.paused_until(direction, self.now)
+        self.state.throttle.paused_until(direction, self.now)
     }
 
     /// Raises a response's throttle time to what is left of the connection's pause.

@@ -1,5 +1,6 @@
 //! Creating, growing and deleting topics.
 
+use super::{messages, topics};
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError as E;
@@ -11,10 +12,12 @@ use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::*;
 
-use super::entry::entries;
-use super::{Context, Rewrite, Verdict};
+use super::context::Context;
+use super::topics::entries;
+use super::verdict::{Rewrite, Verdict};
 use crate::policy::{Refusal, Right};
-use crate::session::{Event, Hint};
+use crate::session::event::Event;
+use crate::session::lookup::Hint;
 use crate::topics::{Topic, TopicConfig};
 
 entries! {
@@ -28,20 +31,26 @@ entries! {
 
 impl Rewrite for CreateTopicsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        cx.note.validate_only = self.validate_only;
-        local.topics =
-            cx.admit_if(&mut self.topics, Right::Admin, &Ok(()), within_limits, |entry, why| {
+        cx.request.validate_only = self.validate_only;
+        local.topics = topics::admit_if(
+            cx,
+            &mut self.topics,
+            Right::Admin,
+            &Ok(()),
+            within_limits,
+            |entry, why| {
                 let answer = CreatableTopicResult::default().with_name(entry.name.clone());
                 answer.with_error_code(why.code()).with_error_message(why.message())
-            });
+            },
+        );
         Verdict::for_rest(&self.topics)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal_with(&mut response.topics, |cx, entry, topic| {
-            cx.settle(&topic, entry.error_code);
-            cx.scrub(entry.error_code, &mut entry.error_message, Some(&topic));
-            if entry.error_code == 0 && !cx.note.validate_only {
+        topics::reveal_with(cx, &mut response.topics, |cx, entry, topic| {
+            settle(cx, &topic, entry.error_code);
+            messages::scrub(cx, entry.error_code, &mut entry.error_message, Some(&topic));
+            if entry.error_code == 0 && !cx.request.validate_only {
                 cx.want(|lookup| lookup.created.push(topic));
             }
         });
@@ -55,18 +64,18 @@ fn within_limits(
     topic: &Arc<Topic>,
 ) -> Result<(), Refusal> {
     cx.want(|lookup| lookup.sync = true);
-    let twin = cx.scope.copy_elsewhere(topic).filter(|_| !topic.exists());
-    if twin.is_some() && !cx.scope.has_held(topic) {
-        cx.events.push(Event::Hint(Hint::Used(topic.home.clone())));
+    let copy = cx.view.copy_elsewhere(topic).filter(|_| !topic.exists());
+    if copy.is_some() && !cx.view.has_held(topic) {
+        cx.events.push(Event::Hint(Hint::Used(topic.pair_name.clone())));
         return Err(Refusal::CopyOwed);
     }
-    let existing = twin.map(|twin| twin.partitions);
+    let existing = copy.map(|copy| copy.partitions);
     // The count is always explicit, so that it is the one that was checked.
     if entry.assignments.is_empty() && entry.num_partitions == -1 {
-        entry.num_partitions = existing.unwrap_or(cx.scope.view().default_partitions);
+        entry.num_partitions = existing.unwrap_or(cx.view.cluster().default_partitions);
     }
     for node in entry.assignments.iter_mut().flat_map(|partition| &mut partition.broker_ids) {
-        *node = cx.real_node(*node);
+        *node = cx.latest.real_node(*node);
     }
     let given = entry
         .configs
@@ -87,22 +96,22 @@ fn within_limits(
         return Err(Refusal::UnequalCopies { asked: partitions, existing });
     }
     // The broker will say that it exists, which is what tools that create if need be wait for.
-    if topic.exists() { Ok(()) } else { cx.reserve(topic, partitions) }
+    if topic.exists() { Ok(()) } else { reserve(cx, topic, partitions) }
 }
 
 impl Rewrite for CreatePartitionsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        cx.note.validate_only = self.validate_only;
+        cx.request.validate_only = self.validate_only;
         let check = |cx: &mut Context, entry: &mut CreatePartitionsTopic, topic: &Arc<Topic>| {
             for node in entry.assignments.iter_mut().flatten().flat_map(|new| &mut new.broker_ids) {
-                *node = cx.real_node(*node);
+                *node = cx.latest.real_node(*node);
             }
             cx.limits().check_partitions(entry.count)?;
             cx.want(|lookup| lookup.sync = true);
-            cx.reserve(topic, entry.count)
+            reserve(cx, topic, entry.count)
         };
         local.results =
-            cx.admit_if(&mut self.topics, Right::Admin, &Ok(()), check, |entry, why| {
+            topics::admit_if(cx, &mut self.topics, Right::Admin, &Ok(()), check, |entry, why| {
                 let answer = CreatePartitionsTopicResult::default().with_name(entry.name.clone());
                 answer.with_error_code(why.code()).with_error_message(why.message())
             });
@@ -110,10 +119,10 @@ impl Rewrite for CreatePartitionsRequest {
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal_with(&mut response.results, |cx, entry, topic| {
-            cx.settle(&topic, entry.error_code);
-            cx.scrub(entry.error_code, &mut entry.error_message, Some(&topic));
-            if entry.error_code == 0 && !cx.note.validate_only {
+        topics::reveal_with(cx, &mut response.results, |cx, entry, topic| {
+            settle(cx, &topic, entry.error_code);
+            messages::scrub(cx, entry.error_code, &mut entry.error_message, Some(&topic));
+            if entry.error_code == 0 && !cx.request.validate_only {
                 cx.want(|lookup| lookup.grown.push(topic));
             }
         });
@@ -128,21 +137,23 @@ impl Rewrite for DeleteTopicsRequest {
             answer.with_error_code(why.code()).with_error_message(why.message())
         };
         if cx.version >= 6 {
-            local.responses = cx.admit(&mut self.topics, Right::Admin, &Ok(()), |entry, why| {
-                answer(entry.name.clone(), why).with_topic_id(entry.topic_id)
-            });
+            local.responses =
+                topics::admit(cx, &mut self.topics, Right::Admin, &Ok(()), |entry, why| {
+                    answer(entry.name.clone(), why).with_topic_id(entry.topic_id)
+                });
             return Verdict::for_rest(&self.topics);
         }
         let names = &mut self.topic_names;
-        local.responses =
-            cx.admit(names, Right::Admin, &Ok(()), |name, why| answer(Some(name.clone()), why));
+        local.responses = topics::admit(cx, names, Right::Admin, &Ok(()), |name, why| {
+            answer(Some(name.clone()), why)
+        });
         Verdict::for_rest(names)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal_with(&mut response.responses, |cx, entry, topic| {
+        topics::reveal_with(cx, &mut response.responses, |cx, entry, topic| {
             cx.audit(&topic, entry.error_code);
-            cx.scrub(entry.error_code, &mut entry.error_message, Some(&topic));
+            messages::scrub(cx, entry.error_code, &mut entry.error_message, Some(&topic));
             if entry.error_code == 0 {
                 cx.want(|lookup| lookup.deleted.push(topic));
             }
@@ -151,29 +162,27 @@ impl Rewrite for DeleteTopicsRequest {
     }
 }
 
-impl Context<'_> {
-    /// Sets partitions aside, once the catalog is fresh: others create topics on the cluster too.
-    fn reserve(&mut self, topic: &Topic, partitions: i32) -> Result<(), Refusal> {
-        match self.found {
-            None => Ok(()),
-            Some(found) if !found.synced && self.limits().max_partitions.is_some() => {
-                Err(Refusal::Unchecked)
-            }
-            Some(_) => {
-                let (ledger, holder) = (&self.scope.view().ledger, Some(self.memory.usage.flow));
-                ledger.reserve(holder, self.limits(), self.directory(), topic, partitions, self.now)
-            }
+/// Sets partitions aside, once the catalog is fresh: others create topics on the cluster too.
+fn reserve(cx: &mut Context, topic: &Topic, partitions: i32) -> Result<(), Refusal> {
+    match cx.found {
+        None => Ok(()),
+        Some(found) if !found.synced && cx.limits().max_partitions.is_some() => {
+            Err(Refusal::Unchecked)
+        }
+        Some(_) => {
+            let (reservations, holder) =
+                (&cx.view.cluster().reservations, Some(cx.state.throttle.connection));
+            reservations.reserve(holder, cx.limits(), cx.directory(), topic, partitions, cx.now)
         }
     }
+}
 
-    /// Gives back what was set aside in vain. After a time-out the topic may yet appear, and one that
-    /// exists may not be in the catalog yet.
-    fn settle(&mut self, topic: &Arc<Topic>, code: i16) {
-        let may_exist =
-            [0, E::RequestTimedOut.code(), E::TopicAlreadyExists.code()].contains(&code);
-        if self.note.validate_only || !may_exist {
-            self.scope.view().ledger.release(Some(self.memory.usage.flow), &topic.cluster);
-        }
-        self.audit(topic, code);
+/// Gives back what was set aside in vain. After a time-out the topic may yet appear, and one that
+/// exists may not be in the catalog yet.
+fn settle(cx: &mut Context, topic: &Arc<Topic>, code: i16) {
+    let may_exist = [0, E::RequestTimedOut.code(), E::TopicAlreadyExists.code()].contains(&code);
+    if cx.request.validate_only || !may_exist {
+        cx.view.cluster().reservations.release(Some(cx.state.throttle.connection), &topic.cluster);
     }
+    cx.audit(topic, code);
 }

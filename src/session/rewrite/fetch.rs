@@ -1,5 +1,6 @@
 //! Fetch.
 
+use super::{starts, topics};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,12 +9,13 @@ use kafka_protocol::messages::fetch_request::FetchTopic;
 use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
-use super::entry::{each, entries};
+use super::context::Context;
 use super::nodes::readdress_hints;
-use super::{Context, Rewrite, Verdict};
+use super::topics::{each, entries};
+use super::verdict::{Rewrite, Verdict};
 use crate::kafka::batch::batches;
-use crate::policy::{Direction, Refusal, Right};
-use crate::session::Role;
+use crate::policy::{Refusal, Right};
+use crate::throttle::Direction;
 use crate::topics::Topic;
 
 /// Clients ask for 50 MiB by default, and a response is held whole. A broker still sends one batch
@@ -40,26 +42,28 @@ impl Rewrite for FetchRequest {
         let as_replica = self.replica_id.0 >= 0 || self.replica_state.replica_id.0 >= 0;
         let refusal = as_replica.then(|| cx.refuse("", Refusal::WrongRangeForTopic(AS_REPLICA)));
         (self.replica_id, self.replica_state) = ((-1).into(), Default::default());
-        let gate = refusal.map_or(Ok(()), Err);
+        let id_check = refusal.map_or(Ok(()), Err);
 
-        if cx.scope.role == Role::Idle {
+        if cx.view.is_idle() {
             cx.long_poll(self.max_wait_ms);
             for entry in &mut self.topics {
-                let refusal = gate.clone().and_then(|()| cx.resolve(entry, Right::Read)).err();
+                let refusal =
+                    id_check.clone().and_then(|()| topics::resolve(cx, entry, Right::Read)).err();
                 local.responses.push(answer(entry, refusal.as_ref()));
             }
             return Verdict::Answer;
         }
         let mut topics = Vec::new();
         let note = |cx: &mut Context, entry: &mut FetchTopic, topic: &Arc<Topic>| {
-            cx.note_fetches(topic, entry.partitions.iter().map(|asked| asked.partition));
+            starts::note_fetches(cx, topic, entry.partitions.iter().map(|asked| asked.partition));
             topics.push(topic.clone());
             Ok(())
         };
-        local.responses = cx.admit_if(&mut self.topics, Right::Read, &gate, note, |entry, why| {
-            answer(entry, Some(why))
-        });
-        cx.start_read(&topics, &mut self.min_bytes, &mut self.max_bytes);
+        local.responses =
+            topics::admit_if(cx, &mut self.topics, Right::Read, &id_check, note, |entry, why| {
+                answer(entry, Some(why))
+            });
+        start_read(cx, &topics, &mut self.min_bytes, &mut self.max_bytes);
         if cx.paused_until(Direction::Consume).is_some() {
             // Java takes an answer that lacks its partitions only if it has none, and a pause.
             *local = FetchResponse::default().with_throttle_time_ms(1);
@@ -70,15 +74,15 @@ impl Rewrite for FetchRequest {
     }
 
     fn response(response: &mut FetchResponse, local: &FetchResponse, cx: &mut Context) {
-        cx.reveal_with(&mut response.responses, |cx, entry, topic| {
-            if cx.scope.is_movable(&topic) {
+        topics::reveal_with(cx, &mut response.responses, |cx, entry, topic| {
+            if cx.view.is_movable(&topic) {
                 for partition in &mut entry.partitions {
                     partition.current_leader = Default::default();
                     partition.diverging_epoch = Default::default();
                 }
             }
             let partitions = entry.partitions.iter_mut();
-            cx.deliver(topic, partitions.map(|p| (&mut p.error_code, &mut p.records)));
+            deliver(cx, topic, partitions.map(|p| (&mut p.error_code, &mut p.records)));
         });
         readdress_hints!(cx, response.node_endpoints);
         response.responses.extend(local.responses.clone());
@@ -104,40 +108,39 @@ fn answer(entry: &FetchTopic, refusal: Option<&Refusal>) -> FetchableTopicRespon
     answer.with_topic_id(entry.topic_id).with_partitions(partitions)
 }
 
-impl Context<'_> {
-    /// Notes a read, and keeps its size to about a second of the client's quota.
-    pub(super) fn start_read(
-        &mut self,
-        topics: &[Arc<Topic>],
-        min_bytes: &mut i32,
-        max_bytes: &mut i32,
-    ) {
-        if self.is_waiting() {
-            return;
-        }
-        topics.iter().for_each(|topic| self.note_use(topic, true));
-        let share = self.memory.usage.read_share(self.scope, topics, self.now);
-        *max_bytes = (*max_bytes).min(share.unwrap_or(u64::MAX).clamp(1, MAX_FETCH_BYTES) as i32);
-        *min_bytes = (*min_bytes).min(*max_bytes);
+/// Notes a read, and keeps its size to about a second of the client's quota.
+pub(super) fn start_read(
+    cx: &mut Context,
+    topics: &[Arc<Topic>],
+    min_bytes: &mut i32,
+    max_bytes: &mut i32,
+) {
+    if cx.is_waiting() {
+        return;
     }
+    topics.iter().for_each(|topic| cx.note_use(topic, true));
+    let share =
+        cx.state.payer(cx.view).read_share(topics.iter().map(|topic| &*topic.namespace), cx.now);
+    *max_bytes = (*max_bytes).min(share.unwrap_or(u64::MAX).clamp(1, MAX_FETCH_BYTES) as i32);
+    *min_bytes = (*min_bytes).min(*max_bytes);
+}
 
-    /// Counts a topic's records, or withholds them if the right to read has gone in the meantime.
-    pub(super) fn deliver<'p>(
-        &mut self,
-        topic: Arc<Topic>,
-        partitions: impl Iterator<Item = (&'p mut i16, &'p mut Option<Bytes>)>,
-    ) {
-        let refusal = self.latest.check_topic(&topic, Right::Read).err();
-        let mut counts = [0; 2];
-        for (error_code, records) in partitions {
-            if let Some(why) = &refusal {
-                (*error_code, *records) = (why.code(), Some(Bytes::new()));
-            }
-            // The client drops a cut-off last batch and fetches it again, so it does not count.
-            for batch in batches(records.as_deref().unwrap_or_default()).flatten() {
-                counts = [counts[0] + batch.len() as u64, counts[1] + batch.record_count()];
-            }
+/// Counts a topic's records, or withholds them if the right to read has gone in the meantime.
+pub(super) fn deliver<'p>(
+    cx: &mut Context,
+    topic: Arc<Topic>,
+    partitions: impl Iterator<Item = (&'p mut i16, &'p mut Option<Bytes>)>,
+) {
+    let refusal = cx.latest.check_topic(&topic, Right::Read).err();
+    let mut counts = [0; 2];
+    for (error_code, records) in partitions {
+        if let Some(why) = &refusal {
+            (*error_code, *records) = (why.code(), Some(Bytes::new()));
         }
-        self.count(topic, Direction::Consume, counts);
+        // The client drops a cut-off last batch and fetches it again, so it does not count.
+        for batch in batches(records.as_deref().unwrap_or_default()).flatten() {
+            counts = [counts[0] + batch.len() as u64, counts[1] + batch.record_count()];
+        }
     }
+    cx.count(topic, Direction::Consume, counts);
 }

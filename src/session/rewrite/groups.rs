@@ -1,14 +1,15 @@
 //! Listing and deleting groups, and describing those of the newer protocols.
 
+use super::{ids, messages, topics};
 use kafka_protocol::messages::consumer_group_describe_response as consumer;
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::share_group_describe_response as share;
 use kafka_protocol::messages::*;
 
-use super::entry::entries;
+use super::context::Context;
 use super::ids::Id;
-use super::{Context, Rewrite, Verdict};
-use crate::session::Role;
+use super::topics::entries;
+use super::verdict::{Rewrite, Verdict};
 
 entries! {
     consumer::TopicPartitions { name: topic_name, id: topic_id, }
@@ -17,21 +18,22 @@ entries! {
 
 impl Rewrite for ListGroupsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        cx.memory.memberships.inspects_groups = true;
-        match cx.scope.role {
-            Role::Failover => cx.admit_whole(Id::Group, &mut "".into(), &mut local.error_code),
-            _ => Verdict::Forward,
+        cx.state.memberships.inspects_groups = true;
+        match cx.view.has_groups() {
+            false => ids::admit_whole(cx, Id::Group, &mut "".into(), &mut local.error_code),
+            true => Verdict::Forward,
         }
     }
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
-        response.groups.retain_mut(|group| cx.reveal_id(Id::Group, &mut group.group_id.0));
+        response.groups.retain_mut(|group| ids::reveal(cx, Id::Group, &mut group.group_id.0));
     }
 }
 
 impl Rewrite for DeleteGroupsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        local.results = cx.admit_ids(
+        local.results = ids::admit_each(
+            cx,
             Id::Group,
             &mut self.groups_names,
             |id| &mut id.0,
@@ -46,11 +48,11 @@ impl Rewrite for DeleteGroupsRequest {
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
         for group in response.results.iter().filter(|group| group.error_code == 0) {
-            if cx.scope.world.is_pair() {
+            if cx.view.routing.is_pair() {
                 cx.want(|lookup| lookup.deleted_groups.push(group.group_id.to_string()));
             }
         }
-        response.results.retain_mut(|group| cx.reveal_id(Id::Group, &mut group.group_id.0));
+        response.results.retain_mut(|group| ids::reveal(cx, Id::Group, &mut group.group_id.0));
         response.results.extend(local.results.clone());
     }
 }
@@ -59,8 +61,9 @@ macro_rules! describe {
     ($request:ident, $kind:ident, |$member:ident, $cx:ident| $more:block) => {
         impl Rewrite for $request {
             fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-                cx.memory.memberships.inspects_groups = true;
-                local.groups = cx.admit_ids(
+                cx.state.memberships.inspects_groups = true;
+                local.groups = ids::admit_each(
+                    cx,
                     Id::Group,
                     &mut self.group_ids,
                     |id| &mut id.0,
@@ -74,13 +77,13 @@ macro_rules! describe {
 
             fn response(response: &mut Self::Response, local: &Self::Response, $cx: &mut Context) {
                 response.groups.retain_mut(|group| {
-                    $cx.scrub(group.error_code, &mut group.error_message, None);
+                    messages::scrub($cx, group.error_code, &mut group.error_message, None);
                     for $member in &mut group.members {
-                        $cx.reveal(&mut $member.subscribed_topic_names);
-                        $cx.reveal(&mut $member.assignment.topic_partitions);
+                        topics::reveal($cx, &mut $member.subscribed_topic_names);
+                        topics::reveal($cx, &mut $member.assignment.topic_partitions);
                         $more
                     }
-                    $cx.reveal_id(Id::Group, &mut group.group_id.0)
+                    ids::reveal($cx, Id::Group, &mut group.group_id.0)
                 });
                 response.groups.extend(local.groups.clone());
             }
@@ -90,7 +93,7 @@ macro_rules! describe {
 
 describe!(ShareGroupDescribeRequest, share, |member, cx| {});
 describe!(ConsumerGroupDescribeRequest, consumer, |member, cx| {
-    cx.reveal(&mut member.target_assignment.topic_partitions);
+    topics::reveal(cx, &mut member.target_assignment.topic_partitions);
     // Only a direct client can have one, and it is written in the cluster's names.
     member.subscribed_topic_regex = None;
 });

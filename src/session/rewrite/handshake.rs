@@ -1,31 +1,16 @@
 //! ApiVersions and SASL.
 
-use std::ops::RangeInclusive;
-
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::*;
 
-use super::{Context, Rewrite, Sent, Verdict};
+use super::context::Context;
+use super::verdict::{Rewrite, Verdict};
+
 use crate::kafka::{self, Api, Frame, Malformed};
-use crate::session::Role;
 use crate::session::login::Mechanism;
-use crate::session::scope::Scope;
-
-/// The last version that names topics. The two clusters' ids differ.
-const LAST_FAILOVER_PRODUCE: i16 = 12;
-
-pub(super) fn is_offered(api: &Api, version: i16, scope: &Scope) -> bool {
-    own_versions(api, scope).contains(&version)
-}
-
-fn own_versions(api: &Api, scope: &Scope) -> RangeInclusive<i16> {
-    match (api.key, scope.role) {
-        (ApiKey::Produce, Role::Failover) => *api.versions.start()..=LAST_FAILOVER_PRODUCE,
-        _ => api.versions.clone(),
-    }
-}
+use crate::view::RangeView;
 
 /// The answer to an ApiVersions request of too high a version: a v0 body with the range to use.
 pub(super) fn downgrade(api: &Api, id: i32, refused: i16) -> Option<Result<Frame, Malformed>> {
@@ -40,24 +25,25 @@ pub(super) fn downgrade(api: &Api, id: i32, refused: i16) -> Option<Result<Frame
 }
 
 /// The same when it is the broker that finds the version too high.
-pub(super) fn broker_downgrade(sent: &Sent, frame: &Bytes) -> Option<Result<Frame, Malformed>> {
+pub(super) fn broker_downgrade(
+    api: &Api,
+    id: i32,
+    version: i16,
+    frame: &Bytes,
+) -> Option<Result<Frame, Malformed>> {
     let unsupported = ResponseError::UnsupportedVersion.code().to_be_bytes();
-    if sent.api.key != ApiKey::ApiVersions || frame.get(4..6) != Some(&unsupported) {
+    if api.key != ApiKey::ApiVersions || frame.get(4..6) != Some(&unsupported) {
         return None;
     }
     // Brokers before 2.4 do not say which version they take.
     let theirs = kafka::decode_response::<ApiVersionsRequest>(frame, 0).ok();
     let theirs = theirs.and_then(|(response, _)| Some(response.api_keys.first()?.max_version));
-    downgrade(
-        sent.api,
-        sent.correlation_id,
-        sent.version.min(theirs.unwrap_or(0).saturating_add(1)),
-    )
+    downgrade(api, id, version.min(theirs.unwrap_or(0).saturating_add(1)))
 }
 
 impl Rewrite for ApiVersionsRequest {
     fn request(&mut self, cx: &mut Context, _: &mut ApiVersionsResponse) -> Verdict {
-        cx.memory.hold.introduce(&self.client_software_name, &self.client_software_version);
+        cx.state.throttle.introduce(&self.client_software_name, &self.client_software_version);
         Verdict::Forward
     }
 
@@ -69,7 +55,7 @@ impl Rewrite for ApiVersionsRequest {
         };
         let new_transactions = reaches(ApiKey::Produce, 12) && reaches(ApiKey::EndTxn, 5);
         let is_kept = |feature: &str| match feature {
-            _ if cx.scope.role == Role::Failover => false,
+            _ if cx.view.fails_over() => false,
             "transaction.version" => new_transactions,
             _ => matches!(feature, "metadata.version" | "group.version" | "share.version"),
         };
@@ -79,19 +65,18 @@ impl Rewrite for ApiVersionsRequest {
 }
 
 /// Narrows the broker's range to what is offered. Nothing if that is nothing.
-fn narrow(range: &mut ApiVersion, scope: &Scope) -> Option<()> {
+fn narrow(range: &mut ApiVersion, view: &RangeView) -> Option<()> {
     let api = Api::find(range.api_key)?;
     let is_sasl = matches!(api.key, ApiKey::SaslHandshake | ApiKey::SaslAuthenticate);
-    if is_sasl && !scope.view().passthrough {
+    if is_sasl && !view.cluster().passthrough {
         return None;
     }
-    let other =
-        scope.other_view().filter(|v| scope.role == Role::Failover && !v.versions.is_empty());
+    let other = view.other_cluster().filter(|v| view.fails_over() && !v.versions.is_empty());
     let theirs = match other {
         Some(view) if !is_sasl => Some(view.versions.get(&range.api_key)?.clone()),
         _ => None,
     };
-    for limit in theirs.into_iter().chain([own_versions(api, scope)]) {
+    for limit in theirs.into_iter().chain([view.versions(api)]) {
         range.min_version = range.min_version.max(*limit.start());
         range.max_version = range.max_version.min(*limit.end());
     }
@@ -110,24 +95,24 @@ impl Rewrite for SaslHandshakeRequest {
             // The broker refuses this, and lists the mechanisms that the client could use instead.
             self.mechanism = "UNSUPPORTED".into();
         }
-        cx.memory.login.handshake_sent(mechanism, cx.version == 0);
+        cx.state.login.handshake_sent(mechanism, cx.version == 0);
         Verdict::Forward
     }
 
     fn response(response: &mut SaslHandshakeResponse, _: &SaslHandshakeResponse, cx: &mut Context) {
         response.mechanisms.retain(|name| Mechanism::named(name, cx.version).is_some());
-        cx.memory.login.handshake_answered(response.error_code == 0);
+        cx.state.login.handshake_answered(response.error_code == 0);
     }
 }
 
 impl Rewrite for SaslAuthenticateRequest {
     fn request(&mut self, cx: &mut Context, _: &mut Self::Response) -> Verdict {
-        cx.memory.login.token_sent(&self.auth_bytes);
+        cx.state.login.token_sent(&self.auth_bytes);
         Verdict::Forward
     }
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
         let challenge = (response.error_code == 0).then_some(&response.auth_bytes[..]);
-        cx.memory.login.token_answered(challenge, cx.events);
+        cx.state.login.token_answered(challenge, cx.events);
     }
 }

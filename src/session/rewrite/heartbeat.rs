@@ -1,15 +1,18 @@
 //! Heartbeats of consumer groups (KIP-848) and share groups. A null field means "unchanged".
 
+use super::{ids, members, messages, starts, topics};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 
-use super::entry::{Entry, entries};
+use super::context::Context;
 use super::ids::Id;
 use super::subscriptions::{MAX_NAME_BYTES, compile, size_of_names};
-use super::{Context, Rewrite, Verdict};
+use super::topics::{Entry, entries};
+use super::verdict::{Rewrite, Verdict};
 use crate::policy::{Refusal, Right};
-use crate::session::{Event, Hint};
+use crate::session::event::Event;
+use crate::session::lookup::Hint;
 
 entries! {
     consumer_group_heartbeat_request::TopicPartitions { id: topic_id, }
@@ -37,8 +40,9 @@ impl From<Refusal> for Failure {
 
 impl Heartbeat<'_> {
     fn subscribe(self, cx: &mut Context) -> Result<(), Failure> {
-        cx.admit_id(Id::Group, self.group)?;
-        let resolve = |name: &mut TopicName| Ok(cx.resolve(name, Right::Read)?.client.clone());
+        ids::admit(cx, Id::Group, self.group)?;
+        let resolve =
+            |name: &mut TopicName| Ok(topics::resolve(cx, name, Right::Read)?.client.clone());
         let names = self.names.take().map(|mut names| names.iter_mut().map(resolve).collect());
         let names: Option<Vec<_>> =
             names.map_or(Ok(None), |names: Result<_, Refusal>| names.map(Some))?;
@@ -60,17 +64,17 @@ impl Heartbeat<'_> {
         }
         // A member that joins again keeps its id, but not its subscription.
         if self.epoch <= 0 {
-            cx.memory.subscriptions.remove(self.group, self.member);
+            cx.state.subscriptions.remove(self.group, self.member);
         }
         // Epoch -2 is a static member that will be back.
         if self.epoch == -1 {
-            cx.note_leave(self.group);
+            members::note_leave(cx, self.group);
         }
         if self.epoch < 0 {
             return Ok(());
         }
 
-        let (member, is_new) = cx.memory.subscriptions.member(self.group, self.member);
+        let (member, is_new) = cx.state.subscriptions.member(self.group, self.member);
         let has_spoken = names.is_some() || regex.is_some();
         // This error has clients repeat every field. After the others that it retries, librdkafka
         // sends the same request again.
@@ -83,16 +87,16 @@ impl Heartbeat<'_> {
         if member.regex.is_some() {
             cx.events.push(Event::Hint(Hint::Stale));
         }
-        let topics = member.topics(cx.scope);
+        let topics = member.topics(cx.view);
         if cx.api.key == ApiKey::ConsumerGroupHeartbeat {
-            cx.record_start(self.group, &topics);
+            starts::record(cx, self.group, &topics);
         }
-        cx.note_member(self.group, &topics, None);
+        members::note_member(cx, self.group, &topics, None);
         if cx.is_waiting() {
             return Ok(());
         }
         let topics =
-            cx.memory.subscriptions.member(self.group, self.member).0.renew(&topics, has_spoken);
+            cx.state.subscriptions.member(self.group, self.member).0.renew(&topics, has_spoken);
         *self.names = topics.map(|topics| topics.iter().map(|t| TopicName(t.to_wire())).collect());
         Ok(())
     }
@@ -105,18 +109,18 @@ fn show_outcome(
     cx: &mut Context,
 ) {
     if *error_code != 0 {
-        cx.memory.subscriptions.doubt();
+        cx.state.subscriptions.doubt();
     }
-    cx.scrub(*error_code, message, None);
+    messages::scrub(cx, *error_code, message, None);
     let Some(assigned) = assigned else { return };
     // An assignment is sent once. If a look-up has not found one of its topics, the member must
     // take the reply for lost, and ask again in full.
-    let directory = &cx.latest.view().directory;
+    let directory = &cx.latest.cluster().directory;
     let mut ids = assigned.iter_mut().filter_map(Entry::id);
     if ids.any(|id| directory.by_cluster_id(*id).is_none()) && *error_code == 0 {
         *error_code = ResponseError::NotCoordinator.code();
     }
-    cx.reveal(assigned);
+    topics::reveal(cx, assigned);
 }
 
 impl Rewrite for ConsumerGroupHeartbeatRequest {
@@ -130,7 +134,7 @@ impl Rewrite for ConsumerGroupHeartbeatRequest {
             return Verdict::Answer;
         }
         // A topic that the member can no longer name counts as given up.
-        self.topic_partitions.iter_mut().for_each(|owned| cx.rename_ids(owned));
+        self.topic_partitions.iter_mut().for_each(|owned| topics::rename_ids(cx, owned));
         Verdict::Forward
     }
 

@@ -1,5 +1,6 @@
 //! Metadata.
 
+use super::{nodes, topics};
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError as E;
@@ -7,11 +8,13 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 
-use super::entry::entries;
-use super::{Context, Rewrite, Verdict};
+use super::context::Context;
+use super::topics::entries;
+use super::verdict::{Rewrite, Verdict};
 use crate::policy::Right;
-use crate::session::{Event, Hint};
-use crate::topics::{Sighting, Topic};
+use crate::session::event::Event;
+use crate::session::lookup::Hint;
+use crate::topics::{Topic, TopicMetadata};
 
 /// The first version in which auto-creation can be turned off.
 const FIRST_WITH_FLAG: i16 = 4;
@@ -27,11 +30,11 @@ impl Rewrite for MetadataRequest {
             self.topics.take_if(|topics| topics.is_empty());
         }
         // The broker's auto-creation would bypass the limits.
-        cx.note.auto_create = std::mem::take(&mut self.allow_auto_topic_creation);
-        cx.note.upstream_version = cx.version.max(FIRST_WITH_FLAG);
+        cx.request.auto_create = std::mem::take(&mut self.allow_auto_topic_creation);
+        cx.request.upstream_version = cx.version.max(FIRST_WITH_FLAG);
         let nameless = cx.version >= 12;
         if let Some(topics) = &mut self.topics {
-            local.topics = cx.admit(topics, Right::Describe, &Ok(()), |entry, why| {
+            local.topics = topics::admit(cx, topics, Right::Describe, &Ok(()), |entry, why| {
                 MetadataResponseTopic::default()
                     .with_name(entry.name.clone().or_else(|| (!nameless).then(Default::default)))
                     .with_topic_id(entry.topic_id)
@@ -42,15 +45,17 @@ impl Rewrite for MetadataRequest {
     }
 
     fn response(response: &mut MetadataResponse, local: &MetadataResponse, cx: &mut Context) {
-        response.brokers.retain_mut(|b| cx.readdress(&mut b.node_id, &mut b.host, &mut b.port));
-        response.controller_id = cx.shown_node(response.controller_id);
-        response.cluster_id.iter_mut().for_each(|id| cx.show_cluster_id(id));
+        response
+            .brokers
+            .retain_mut(|b| nodes::readdress(cx, &mut b.node_id, &mut b.host, &mut b.port));
+        response.controller_id = cx.latest.shown_node(response.controller_id);
+        response.cluster_id.iter_mut().for_each(|id| cx.latest.show_cluster_id(id));
         response.topics.retain_mut(|entry| {
             let id = entry.topic_id;
-            let Some(topic) = cx.reveal_one(entry) else { return false };
-            cx.await_handover(&topic);
-            if let Some(seen) = Sighting::of(topic.cluster.clone(), entry) {
-                learn(Sighting { id, ..seen }, cx);
+            let Some(topic) = topics::reveal_one(cx, entry) else { return false };
+            cx.await_barrier(&topic);
+            if let Some(seen) = TopicMetadata::of(topic.cluster.clone(), entry) {
+                learn(TopicMetadata { id, ..seen }, cx);
             } else if entry.error_code == E::UnknownTopicOrPartition.code() {
                 entry.error_code = explain_absence(&topic, cx).code();
             }
@@ -62,9 +67,9 @@ impl Rewrite for MetadataRequest {
 }
 
 /// The client's next request may name the topic by its id alone.
-fn learn(seen: Sighting, cx: &mut Context) {
+fn learn(seen: TopicMetadata, cx: &mut Context) {
     // A broker that lags may show fewer partitions than there are.
-    let known = cx.latest.view().catalog.get(&seen.name).is_some_and(|entry| {
+    let known = cx.latest.cluster().catalog.get(&seen.name).is_some_and(|entry| {
         (seen.id.is_nil() || seen.id == entry.id) && seen.partitions <= entry.partitions
     });
     if !known {
@@ -79,12 +84,12 @@ fn explain_absence(topic: &Arc<Topic>, cx: &mut Context) -> E {
     }
     // Producers give up on an unknown topic, but wait for a leader.
     if latest.copy_elsewhere(topic).is_some() && !latest.has_held(topic) {
-        cx.events.push(Event::Hint(Hint::Used(topic.home.clone())));
+        cx.events.push(Event::Hint(Hint::Used(topic.pair_name.clone())));
         return E::LeaderNotAvailable;
     }
-    if cx.note.auto_create
-        && latest.world.rules.auto_create_topics
-        && cx.scope.check_topic(topic, Right::Write).is_ok()
+    if cx.request.auto_create
+        && latest.routing.rules.auto_create_topics
+        && cx.view.check_topic(topic, Right::Write).is_ok()
     {
         cx.want(|lookup| lookup.to_create.push(topic.clone()));
         let refusal = cx.found.and_then(|found| found.refused.get(&topic.cluster));
@@ -92,25 +97,25 @@ fn explain_absence(topic: &Arc<Topic>, cx: &mut Context) -> E {
         let refused = refusal.map(|why| cx.refuse(&topic.client, why.clone()));
         return refused.map_or(E::LeaderNotAvailable, |_| E::TopicAuthorizationFailed);
     }
-    if latest.view().catalog.get(&topic.cluster).is_some() {
+    if latest.cluster().catalog.get(&topic.cluster).is_some() {
         cx.events.push(Event::Hint(Hint::Stale));
     }
     E::UnknownTopicOrPartition
 }
 
 fn show_partitions(entry: &mut MetadataResponseTopic, topic: &Topic, cx: &Context) {
-    let epoch = topic.mask.filter(|_| cx.scope.activation().is_none()).map(|mask| mask.epoch);
+    let epoch = cx.view.shown_epoch(topic);
     for partition in &mut entry.partitions {
         partition.leader_epoch = epoch.unwrap_or(partition.leader_epoch);
         if partition.leader_id.0 >= 0
-            && cx.latest.view().ports.slot(partition.leader_id.0).is_none()
+            && cx.latest.cluster().ports.slot(partition.leader_id.0).is_none()
         {
             (partition.leader_id, partition.error_code) =
                 ((-1).into(), E::LeaderNotAvailable.code());
         }
-        partition.leader_id = cx.shown_node(partition.leader_id);
-        cx.show_nodes(&mut partition.replica_nodes);
-        cx.show_nodes(&mut partition.isr_nodes);
-        cx.show_nodes(&mut partition.offline_replicas);
+        partition.leader_id = cx.latest.shown_node(partition.leader_id);
+        cx.latest.show_nodes(&mut partition.replica_nodes);
+        cx.latest.show_nodes(&mut partition.isr_nodes);
+        cx.latest.show_nodes(&mut partition.offline_replicas);
     }
 }

@@ -8,25 +8,26 @@ mod cluster;
 mod configs;
 mod context;
 mod creation;
-mod entry;
+
 mod fetch;
 mod groups;
 mod handshake;
 mod heartbeat;
 mod ids;
 mod members;
+mod messages;
 mod metadata;
 mod nodes;
 mod offsets;
-
 mod partitions;
 mod produce;
 mod share;
 mod share_offsets;
 mod starts;
 mod subscriptions;
-mod text;
+mod topics;
 mod transactions;
+mod verdict;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -36,40 +37,16 @@ use bytes::Bytes;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Encodable, Request};
 
-use super::scope::Scope;
-use super::{Close, Lookup};
+use self::verdict::{Rewrite, Verdict};
+use super::close::Close;
+use super::lookup::Lookup;
 use crate::kafka::{self, Api, Frame, Malformed, RequestHead};
-use context::Note;
-pub(super) use context::{Context, Memory};
+use crate::view::RangeView;
+use context::RequestState;
+pub(super) use context::{Context, SessionState};
 
 /// About how many times its size on the wire a message takes once decoded, at worst.
 const DECODED_GROWTH: usize = 32;
-
-trait Rewrite: Request<Response: Default + PartialEq + Send + Sync + 'static> {
-    /// Maps the request in place, and puts the answers to refused parts in `local`.
-    fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict;
-
-    /// Maps the broker's response in place, and adds what is in `local`.
-    fn response(_response: &mut Self::Response, _local: &Self::Response, _cx: &mut Context) {}
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Verdict {
-    Forward,
-    /// Send the client the local response, and the broker nothing.
-    Answer,
-    /// With acks=0 the broker stays silent; a slot would block every later reply.
-    ForwardSilently,
-    ForwardAndClose,
-    Close,
-}
-
-impl Verdict {
-    /// An empty list means "all" in some APIs, so a request with nothing left is never forwarded.
-    fn for_rest<T>(rest: &[T]) -> Self {
-        if rest.is_empty() { Self::Answer } else { Self::Forward }
-    }
-}
 
 pub(super) enum Outcome {
     Forward(Frame, Option<Instant>, Option<Sent>),
@@ -88,9 +65,9 @@ pub(super) struct Sent {
     pub correlation_id: i32,
     pub at: Instant,
     /// A response is mapped with the names that its request used.
-    pub scope: Arc<Scope>,
+    pub view: Arc<RangeView>,
     pub held: usize,
-    note: Note,
+    request: RequestState,
     local: Option<Box<dyn Any + Send + Sync>>,
     finish: fn(&Sent, &Bytes, Context) -> Result<Finished, Malformed>,
 }
@@ -105,7 +82,7 @@ macro_rules! dispatch {
     ($($request:ident)*) => {
         pub(super) fn request(frame: &Bytes, head: RequestHead, cx: Context) -> Result<Outcome, Close> {
             let RequestHead { key, version, .. } = head;
-            if !handshake::is_offered(cx.api, version, cx.scope) {
+            if !cx.view.versions(cx.api).contains(&version) {
                 let answer = handshake::downgrade(cx.api, head.correlation_id, version);
                 let answer = answer.ok_or(Close::NotOffered { key, version })?;
                 return answer.map(|frame| Outcome::Answer(frame, None)).map_err(Close::BadRequest);
@@ -144,13 +121,13 @@ fn start<R: Rewrite>(
 ) -> Result<Outcome, Malformed> {
     let (mut request, source) = kafka::decode_request::<R>(frame, head)?;
     let mut local = R::Response::default();
-    cx.note.correlation_id = head.correlation_id;
+    cx.request.correlation_id = head.correlation_id;
     let verdict = request.request(&mut cx, &mut local);
     if let Some(lookup) = cx.take_lookup() {
         return Ok(Outcome::Wait(lookup));
     }
     let RequestHead { version, correlation_id, .. } = head;
-    let upstream = RequestHead { version: cx.note.upstream_version, ..head };
+    let upstream = RequestHead { version: cx.request.upstream_version, ..head };
     let encode = || kafka::encode_request(&request, upstream, &source, &cx.patches);
     Ok(match verdict {
         Verdict::Answer => {
@@ -171,9 +148,9 @@ fn start<R: Rewrite>(
                 version,
                 correlation_id,
                 at: cx.now,
-                scope: cx.scope.clone(),
-                held: held.unwrap_or(0) * DECODED_GROWTH + cx.note.held(),
-                note: cx.note,
+                view: cx.view.clone(),
+                held: held.unwrap_or(0) * DECODED_GROWTH + cx.request.held(),
+                request: cx.request,
                 local: local.map(|local| Box::new(local) as _),
                 finish: finish::<R>,
             };
@@ -183,13 +160,15 @@ fn start<R: Rewrite>(
 }
 
 fn finish<R: Rewrite>(sent: &Sent, frame: &Bytes, mut cx: Context) -> Result<Finished, Malformed> {
-    if let Some(answer) = handshake::broker_downgrade(sent, frame) {
+    if let Some(answer) =
+        handshake::broker_downgrade(sent.api, sent.correlation_id, sent.version, frame)
+    {
         return Ok(Ok((answer?, None)));
     }
-    let (mut response, source) = kafka::decode_response::<R>(frame, sent.note.upstream_version)?;
+    let (mut response, source) = kafka::decode_response::<R>(frame, sent.request.upstream_version)?;
     let nothing = R::Response::default();
     let local = sent.local.as_ref().and_then(|local| local.downcast_ref());
-    cx.note = sent.note.clone();
+    cx.request = sent.request.clone();
     R::response(&mut response, local.unwrap_or(&nothing), &mut cx);
     if let Some(lookup) = cx.take_lookup() {
         return Ok(Err(lookup));

@@ -1,5 +1,6 @@
 //! Groups' committed offsets.
 
+use super::{ids, members, starts, topics};
 use kafka_protocol::messages::offset_commit_request::OffsetCommitRequestTopic;
 use kafka_protocol::messages::offset_commit_response::*;
 use kafka_protocol::messages::offset_delete_request::OffsetDeleteRequestTopic;
@@ -9,9 +10,10 @@ use kafka_protocol::messages::offset_fetch_response::*;
 use kafka_protocol::messages::*;
 use std::sync::Arc;
 
-use super::entry::{each, entries};
+use super::context::Context;
 use super::ids::Id;
-use super::{Context, Rewrite, Verdict};
+use super::topics::{each, entries};
+use super::verdict::{Rewrite, Verdict};
 use crate::failover::GroupKey;
 use crate::policy::Right;
 use crate::topics::Topic;
@@ -43,37 +45,40 @@ pub(super) use refused_partitions;
 
 impl Rewrite for OffsetCommitRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        let gate = cx.admit_id(Id::Group, &mut self.group_id.0);
+        let id_check = ids::admit(cx, Id::Group, &mut self.group_id.0);
         let mut topics = Vec::new();
         let note = |cx: &mut Context, _: &mut OffsetCommitRequestTopic, topic: &Arc<Topic>| {
-            cx.note_position(topic);
+            members::note_position(cx, topic);
             topics.push(topic.clone());
             Ok(())
         };
-        local.topics = cx.admit_if(
+        local.topics = topics::admit_if(
+            cx,
             &mut self.topics,
             Right::Read,
-            &gate,
+            &id_check,
             note,
             refused_partitions!(OffsetCommitResponseTopic, OffsetCommitResponsePartition),
         );
-        cx.record_start(&self.group_id, &topics);
+        starts::record(cx, &self.group_id, &topics);
         Verdict::for_rest(&self.topics)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal(&mut response.topics);
+        topics::reveal(cx, &mut response.topics);
         response.topics.extend(local.topics.clone());
     }
 }
 
 impl Rewrite for OffsetDeleteRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        if cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code) == Verdict::Answer
+        if ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code)
+            == Verdict::Answer
         {
             return Verdict::Answer;
         }
-        local.topics = cx.admit(
+        local.topics = topics::admit(
+            cx,
             &mut self.topics,
             Right::Read,
             &Ok(()),
@@ -83,22 +88,22 @@ impl Rewrite for OffsetDeleteRequest {
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal(&mut response.topics);
+        topics::reveal(cx, &mut response.topics);
         response.topics.extend(local.topics.clone());
     }
 }
 
 /// The same list has two types: one up to v7, and one inside each group from v8.
 macro_rules! admit_offset_topics {
-    ($cx:ident, $topics:expr, $gate:expr, $topic:ident, $partition:ident) => {
+    ($cx:ident, $topics:expr, $id_check:expr, $topic:ident, $partition:ident) => {
         $topics.as_mut().map_or_else(Vec::new, |topics| {
             let note = |cx: &mut Context, _: &mut _, topic: &Arc<Topic>| {
-                if cx.scope.check_topic(topic, Right::Read).is_ok() {
-                    cx.note_position(topic);
+                if cx.view.check_topic(topic, Right::Read).is_ok() {
+                    members::note_position(cx, topic);
                 }
                 Ok(())
             };
-            $cx.admit_if(topics, Right::Describe, $gate, note, |entry, why| {
+            topics::admit_if($cx, topics, Right::Describe, $id_check, note, |entry, why| {
                 let refused =
                     $partition::default().with_committed_offset(-1).with_error_code(why.code());
                 let partitions =
@@ -111,13 +116,13 @@ macro_rules! admit_offset_topics {
 
 macro_rules! reveal_offset_topics {
     ($cx:ident, $topics:expr, $group:expr) => {
-        $cx.reveal_with($topics, |cx, entry, topic| {
+        topics::reveal_with($cx, $topics, |cx, entry, topic| {
             let all = entry.partitions.iter_mut();
             let none = all.filter(|p| p.committed_offset < 0 && p.error_code == 0);
             let none =
                 none.map(|p| (p.partition_index, &mut p.committed_offset, &mut p.error_code));
             if let Some(group) = $group {
-                cx.start_uncommitted(group, topic, none.collect());
+                starts::start_uncommitted(cx, group, topic, none.collect());
             }
         })
     };
@@ -126,22 +131,22 @@ macro_rules! reveal_offset_topics {
 impl Rewrite for OffsetFetchRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         if cx.version < 8 {
-            let gate = cx.admit_id(Id::Group, &mut self.group_id.0);
+            let id_check = ids::admit(cx, Id::Group, &mut self.group_id.0);
             local.topics = admit_offset_topics!(
                 cx,
                 self.topics,
-                &gate,
+                &id_check,
                 OffsetFetchResponseTopic,
                 OffsetFetchResponsePartition
             );
-            cx.note.group = Some(GroupKey::of(&self.group_id));
-            local.error_code = gate.as_ref().map_or_else(|why| why.code(), |()| 0);
-            return gate.map_or(Verdict::Answer, |()| Verdict::Forward);
+            cx.request.group = Some(GroupKey::of(&self.group_id));
+            local.error_code = id_check.as_ref().map_or_else(|why| why.code(), |()| 0);
+            return id_check.map_or(Verdict::Answer, |()| Verdict::Forward);
         }
         self.groups.retain_mut(|group| {
             let mut answer =
                 OffsetFetchResponseGroup::default().with_group_id(group.group_id.clone());
-            match cx.admit_id(Id::Group, &mut group.group_id.0) {
+            match ids::admit(cx, Id::Group, &mut group.group_id.0) {
                 Err(why) => answer.error_code = why.code(),
                 Ok(()) => {
                     answer.topics = admit_offset_topics!(
@@ -161,7 +166,7 @@ impl Rewrite for OffsetFetchRequest {
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        let key = cx.note.group.filter(|_| response.error_code == 0);
+        let key = cx.request.group.filter(|_| response.error_code == 0);
         reveal_offset_topics!(cx, &mut response.topics, key);
         response.topics.extend(local.topics.clone());
         let (refused, partial): (Vec<_>, Vec<_>) =
@@ -170,7 +175,7 @@ impl Rewrite for OffsetFetchRequest {
             partial.iter().map(|g| (&g.group_id, &g.topics)).collect();
         response.groups.retain_mut(|group| {
             let key = (group.error_code == 0).then(|| GroupKey::of(&group.group_id));
-            let is_own = cx.reveal_id(Id::Group, &mut group.group_id.0);
+            let is_own = ids::reveal(cx, Id::Group, &mut group.group_id.0);
             reveal_offset_topics!(cx, &mut group.topics, key);
             group.topics.extend(partial.remove(&group.group_id).into_iter().flatten().cloned());
             is_own

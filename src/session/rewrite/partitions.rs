@@ -1,5 +1,6 @@
 //! Requests about partitions that move no records.
 
+use super::{members, messages, starts, topics};
 use kafka_protocol::messages::delete_records_request::DeleteRecordsTopic;
 use kafka_protocol::messages::delete_records_response::*;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
@@ -13,10 +14,10 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::*;
 use kafka_protocol::messages::*;
 use std::sync::Arc;
 
-use super::entry::{each, entries};
-use super::{Context, Rewrite, Verdict};
+use super::context::Context;
+use super::topics::{each, entries};
+use super::verdict::{Rewrite, Verdict};
 use crate::policy::{Refusal, Right};
-use crate::session::Role;
 use crate::topics::Topic;
 
 entries! {
@@ -48,9 +49,9 @@ impl Rewrite for ListOffsetsRequest {
                 .with_name(entry.name.clone())
                 .with_partitions(partitions)
         };
-        if cx.scope.role == Role::Idle {
+        if cx.view.is_idle() {
             for entry in &mut self.topics {
-                let refusal = cx.resolve(entry, Right::Read).err();
+                let refusal = topics::resolve(cx, entry, Right::Read).err();
                 local.topics.push(answer(entry, refusal.as_ref()));
             }
             return Verdict::Answer;
@@ -58,18 +59,23 @@ impl Rewrite for ListOffsetsRequest {
         self.replica_id = (-1).into();
         let note = |cx: &mut Context, entry: &mut ListOffsetsTopic, topic: &Arc<Topic>| {
             let latest = entry.partitions.iter().filter(|asked| asked.timestamp == -1);
-            cx.note_latest(topic, latest.map(|asked| asked.partition_index));
-            cx.note_position(topic);
+            starts::note_latest(cx, topic, latest.map(|asked| asked.partition_index));
+            members::note_position(cx, topic);
             Ok(())
         };
-        local.topics = cx
-            .admit_if(&mut self.topics, Right::Read, &Ok(()), note, |e, why| answer(e, Some(why)));
+        local.topics =
+            topics::admit_if(cx, &mut self.topics, Right::Read, &Ok(()), note, |e, why| {
+                answer(e, Some(why))
+            });
         Verdict::for_rest(&self.topics)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal_with(&mut response.topics, |cx, entry, topic| {
-            entry.partitions.iter_mut().for_each(|answer| cx.answer_latest(&topic, answer));
+        topics::reveal_with(cx, &mut response.topics, |cx, entry, topic| {
+            entry
+                .partitions
+                .iter_mut()
+                .for_each(|answer| starts::answer_latest(cx, &topic, answer));
         });
         response.topics.extend(local.topics.clone());
     }
@@ -78,7 +84,7 @@ impl Rewrite for ListOffsetsRequest {
 impl Rewrite for OffsetForLeaderEpochRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         self.replica_id = self.replica_id.min((-1).into());
-        local.topics = cx.admit(&mut self.topics, Right::Read, &Ok(()), |entry, why| {
+        local.topics = topics::admit(cx, &mut self.topics, Right::Read, &Ok(()), |entry, why| {
             let refused = EpochEndOffset::default().with_error_code(why.code());
             OffsetForLeaderTopicResult::default().with_topic(entry.topic.clone()).with_partitions(
                 each(&entry.partitions, |p| refused.clone().with_partition(p.partition)),
@@ -88,14 +94,14 @@ impl Rewrite for OffsetForLeaderEpochRequest {
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal(&mut response.topics);
+        topics::reveal(cx, &mut response.topics);
         response.topics.extend(local.topics.clone());
     }
 }
 
 impl Rewrite for DeleteRecordsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        local.topics = cx.admit(&mut self.topics, Right::Admin, &Ok(()), |entry, why| {
+        local.topics = topics::admit(cx, &mut self.topics, Right::Admin, &Ok(()), |entry, why| {
             let partitions = each(&entry.partitions, |partition| {
                 DeleteRecordsPartitionResult::default()
                     .with_partition_index(partition.partition_index)
@@ -110,7 +116,7 @@ impl Rewrite for DeleteRecordsRequest {
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal_with(&mut response.topics, |cx, entry, topic| {
+        topics::reveal_with(cx, &mut response.topics, |cx, entry, topic| {
             let mut codes = entry.partitions.iter().map(|partition| partition.error_code);
             cx.audit(&topic, codes.find(|code| *code != 0).unwrap_or(0));
         });
@@ -120,7 +126,7 @@ impl Rewrite for DeleteRecordsRequest {
 
 impl Rewrite for DescribeProducersRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        local.topics = cx.admit(&mut self.topics, Right::Read, &Ok(()), |entry, why| {
+        local.topics = topics::admit(cx, &mut self.topics, Right::Read, &Ok(()), |entry, why| {
             let partitions = each(&entry.partition_indexes, |index| {
                 PartitionResponse::default()
                     .with_partition_index(*index)
@@ -133,9 +139,14 @@ impl Rewrite for DescribeProducersRequest {
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal_with(&mut response.topics, |cx, entry, topic| {
+        topics::reveal_with(cx, &mut response.topics, |cx, entry, topic| {
             for partition in &mut entry.partitions {
-                cx.scrub(partition.error_code, &mut partition.error_message, Some(&topic));
+                messages::scrub(
+                    cx,
+                    partition.error_code,
+                    &mut partition.error_message,
+                    Some(&topic),
+                );
             }
         });
         response.topics.extend(local.topics.clone());
@@ -146,7 +157,7 @@ impl Rewrite for DescribeProducersRequest {
 impl Rewrite for ListPartitionReassignmentsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         let Some(topics) = &mut self.topics else { return Verdict::Forward };
-        cx.admit(topics, Right::Describe, &Ok(()), |_, _| ());
+        topics::admit(cx, topics, Right::Describe, &Ok(()), |_, _| ());
         if topics.is_empty() {
             local.error_message = None;
         }
@@ -154,12 +165,12 @@ impl Rewrite for ListPartitionReassignmentsRequest {
     }
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
-        cx.scrub(response.error_code, &mut response.error_message, None);
-        cx.reveal_with(&mut response.topics, |cx, entry, _| {
+        messages::scrub(cx, response.error_code, &mut response.error_message, None);
+        topics::reveal_with(cx, &mut response.topics, |cx, entry, _| {
             for partition in &mut entry.partitions {
-                cx.show_nodes(&mut partition.replicas);
-                cx.show_nodes(&mut partition.adding_replicas);
-                cx.show_nodes(&mut partition.removing_replicas);
+                cx.latest.show_nodes(&mut partition.replicas);
+                cx.latest.show_nodes(&mut partition.adding_replicas);
+                cx.latest.show_nodes(&mut partition.removing_replicas);
             }
         });
     }

@@ -1,20 +1,22 @@
 //! Produce.
 
+use super::{ids, messages, topics};
 use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
-use super::entry::{each, entries};
 use super::ids::Id;
 use super::nodes::readdress_hints;
+use super::topics::{each, entries};
 use crate::producer::{Admission, Answer, BatchSequence, MappedId, Outcome, PartitionKey};
 
-use super::{Context, Rewrite, Verdict};
+use super::context::Context;
+use super::verdict::{Rewrite, Verdict};
 use crate::kafka::batch::{Batch, batches};
-use crate::policy::{Direction, Refusal, Right};
-use crate::session::Role;
+use crate::policy::{Refusal, Right};
+use crate::throttle::Direction;
 use crate::topics::Topic;
 
 entries! {
@@ -28,16 +30,19 @@ impl Rewrite for ProduceRequest {
         // A transaction has registered the topic that the name leads to, and its producer id cannot
         // be replaced. So it holds a re-point, as a read does.
         let holds = id.is_some();
-        let gate = id.map_or(Ok(()), |id| cx.admit_id(Id::Transaction, &mut id.0));
+        let id_check = id.map_or(Ok(()), |id| ids::admit(cx, Id::Transaction, &mut id.0));
         // With acks=0 the client would not hear that it is to send a batch again.
         let (is_answered, mut sent_back) = (self.acks != 0, Vec::new());
         self.topic_data.retain_mut(|entry| {
-            let refused = match gate.clone().and_then(|()| cx.resolve(entry, Right::Write)) {
+            let refused = match id_check
+                .clone()
+                .and_then(|()| topics::resolve(cx, entry, Right::Write))
+            {
                 Err(why) => {
                     each(&std::mem::take(&mut entry.partition_data), |p| refusal(p.index, &why))
                 }
                 Ok(topic) => {
-                    cx.await_handover(&topic);
+                    cx.await_barrier(&topic);
                     let (mut refused, mut counts) = (Vec::new(), [0; 2]);
                     entry.partition_data.retain(|partition| {
                         let passed = check(partition, cx).and_then(|records| {
@@ -51,7 +56,7 @@ impl Rewrite for ProduceRequest {
                         passed.map_err(|why| refused.push(refusal(partition.index, &why))).is_ok()
                     });
                     answer(entry, std::mem::take(&mut refused), local);
-                    cx.rename(entry, &topic);
+                    topics::rename(cx, entry, &topic);
                     cx.note_use(&topic, holds);
                     cx.count(topic, Direction::Produce, counts);
                     refused
@@ -61,10 +66,10 @@ impl Rewrite for ProduceRequest {
             !entry.partition_data.is_empty()
         });
         if !cx.is_waiting() {
-            sent_back.into_iter().for_each(|batch| cx.memory.guard.sent_back(batch));
-            cx.memory.guard.sent(cx.note.correlation_id, &cx.note.batches);
+            sent_back.into_iter().for_each(|batch| cx.state.guard.sent_back(batch));
+            cx.state.guard.sent(cx.request.correlation_id, &cx.request.batches);
         }
-        if cx.memory.hold.is_returning() && !is_answered {
+        if cx.state.throttle.is_returning() && !is_answered {
             cx.not_before = cx.paused_until(Direction::Produce);
         }
         cx.charge(Direction::Produce);
@@ -82,14 +87,14 @@ impl Rewrite for ProduceRequest {
 
     fn response(response: &mut ProduceResponse, local: &ProduceResponse, cx: &mut Context) {
         let mut answered = Vec::new();
-        cx.reveal_with(&mut response.responses, |cx, entry, topic| {
+        topics::reveal_with(cx, &mut response.responses, |cx, entry, topic| {
             for partition in &mut entry.partition_responses {
                 let code = partition.error_code;
-                cx.scrub(code, &mut partition.error_message, Some(&topic));
+                messages::scrub(cx, code, &mut partition.error_message, Some(&topic));
                 for record in &mut partition.record_errors {
-                    cx.scrub(code, &mut record.batch_index_error_message, Some(&topic));
+                    messages::scrub(cx, code, &mut record.batch_index_error_message, Some(&topic));
                 }
-                if cx.scope.is_movable(&topic) {
+                if cx.view.is_movable(&topic) {
                     partition.current_leader = Default::default();
                 }
                 if let Some(error) = ResponseError::try_from_code(code) {
@@ -100,16 +105,16 @@ impl Rewrite for ProduceRequest {
                 }
             }
         });
-        if cx.scope.role == Role::Failover {
+        if cx.view.fails_over() {
             response.node_endpoints.clear();
         }
         readdress_hints!(cx, response.node_endpoints);
         if !cx.is_waiting() {
             let errors = HashMap::from_iter(answered);
-            for sent in &cx.note.batches {
+            for sent in &cx.request.batches {
                 let (error, answer) = errors.get(&sent.batch.partition).copied().unzip();
-                cx.memory.guard.answered(
-                    cx.note.correlation_id,
+                cx.state.guard.answered(
+                    cx.request.correlation_id,
                     sent,
                     error,
                     answer.unwrap_or(Answer::NotAsked),
@@ -158,12 +163,12 @@ fn guard(
     let (numbering, id) =
         (first.and_then(Batch::numbering), first.and_then(|b| mapped_id(b, topic, cx)));
     if numbering.is_some() {
-        cx.memory.hold.note_idempotence();
+        cx.state.throttle.note_idempotence();
     }
     // Under any id, a batch must not pass one that a quota has sent back.
-    let is_returning = cx.memory.hold.is_returning();
+    let is_returning = cx.state.throttle.is_returning();
     let numbering =
-        numbering.filter(|_| id.is_some() || is_returning || !cx.memory.guard.is_empty());
+        numbering.filter(|_| id.is_some() || is_returning || !cx.state.guard.is_empty());
     let batch =
         numbering.map(|n| BatchSequence::new(PartitionKey::new(&topic.client, partition), n, id));
     if is_returning {
@@ -171,9 +176,9 @@ fn guard(
         return Err(Refusal::Backlog);
     }
     let Some(batch) = batch else { return Ok(None) };
-    match cx.memory.guard.admit(batch, producers(topic, partition, cx)) {
+    match cx.state.guard.admit(batch, producers(topic, partition, cx)) {
         Admission::Pass(sent) => {
-            cx.note.batches.push(sent);
+            cx.request.batches.push(sent);
             return Ok(sent.producer_id);
         }
         Admission::SendBack => sent_back.push(batch),
@@ -193,9 +198,8 @@ fn judge<'a>(
 ) -> Answer<'a> {
     let (index, producers) = (answer.index, producers(topic, answer.index, cx));
     let key = PartitionKey::new(&topic.client, index);
-    let sent = cx.note.batches.iter().find(|sent| sent.batch.partition == key);
-    match sent.map_or(Outcome::Deliver, |sent| cx.memory.guard.judge(sent, Some(error), producers))
-    {
+    let sent = cx.request.batches.iter().find(|sent| sent.batch.partition == key);
+    match sent.map_or(Outcome::Deliver, |sent| cx.state.guard.judge(sent, Some(error), producers)) {
         Outcome::Deliver => {}
         Outcome::AskLeader => {
             cx.want(|lookup| lookup.producers.push((topic.cluster.clone(), index)))
@@ -229,9 +233,9 @@ fn pass(records: &[u8], topic: &Topic, id: Option<i64>, counts: &mut [u64; 2], c
 /// A transaction's id is its coordinator's, and stays.
 fn mapped_id(batch: Batch, topic: &Topic, cx: &Context) -> Option<MappedId> {
     let id =
-        batch.producer_id().filter(|_| cx.scope.is_movable(topic) && !batch.is_transactional())?;
+        batch.producer_id().filter(|_| cx.view.is_movable(topic) && !batch.is_transactional())?;
     let revision = topic.mask.map_or(0, |mask| mask.revision);
-    Some(MappedId::new(id, &topic.client, revision, cx.scope.activation()))
+    Some(MappedId::new(id, &topic.client, revision, cx.view.activation()))
 }
 
 fn refusal(partition: i32, why: &Refusal) -> PartitionProduceResponse {

@@ -2,6 +2,7 @@
 //!
 //! Each request steps the broker's share session, so it is forwarded even with no topic left.
 
+use super::{fetch, ids, messages, topics};
 use std::sync::Arc;
 
 use kafka_protocol::messages::share_acknowledge_request::AcknowledgeTopic;
@@ -10,12 +11,13 @@ use kafka_protocol::messages::share_fetch_request::{FetchTopic, ForgottenTopic};
 use kafka_protocol::messages::share_fetch_response as fetched;
 use kafka_protocol::messages::*;
 
-use super::entry::{each, entries};
+use super::context::Context;
 use super::ids::Id;
 use super::nodes::readdress_hints;
-use super::{Context, Rewrite, Verdict};
-use crate::policy::{Direction, Right};
-use crate::session::Role;
+use super::topics::{each, entries};
+use super::verdict::{Rewrite, Verdict};
+use crate::policy::Right;
+use crate::throttle::Direction;
 use crate::topics::Topic;
 
 entries! {
@@ -44,7 +46,7 @@ macro_rules! refused {
 impl Rewrite for ShareFetchRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         let group = &mut self.group_id.get_or_insert_default().0;
-        if cx.admit_whole(Id::Group, group, &mut local.error_code) == Verdict::Answer {
+        if ids::admit_whole(cx, Id::Group, group, &mut local.error_code) == Verdict::Answer {
             return Verdict::Answer;
         }
         let mut topics = Vec::new();
@@ -52,38 +54,44 @@ impl Rewrite for ShareFetchRequest {
             topics.push(topic.clone());
             Ok(())
         };
-        local.responses = cx.admit_if(
+        local.responses = topics::admit_if(
+            cx,
             &mut self.topics,
             Right::Read,
             &Ok(()),
             note,
             refused!(fetched::ShareFetchableTopicResponse),
         );
-        if cx.scope.role == Role::Idle {
+        if cx.view.is_idle() {
             cx.long_poll(self.max_wait_ms);
             return Verdict::Answer;
         }
         // Or the session would go on acquiring records that the member may no longer read.
-        cx.rename_ids(&mut self.forgotten_topics_data);
-        cx.start_read(&topics, &mut self.min_bytes, &mut self.max_bytes);
+        topics::rename_ids(cx, &mut self.forgotten_topics_data);
+        fetch::start_read(cx, &topics, &mut self.min_bytes, &mut self.max_bytes);
 
         Verdict::Forward
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.scrub(response.error_code, &mut response.error_message, None);
-        cx.reveal_with(&mut response.responses, |cx, entry, topic| {
+        messages::scrub(cx, response.error_code, &mut response.error_message, None);
+        topics::reveal_with(cx, &mut response.responses, |cx, entry, topic| {
             for partition in &mut entry.partitions {
-                cx.scrub(partition.error_code, &mut partition.error_message, Some(&topic));
+                messages::scrub(
+                    cx,
+                    partition.error_code,
+                    &mut partition.error_message,
+                    Some(&topic),
+                );
                 let code = partition.acknowledge_error_code;
-                cx.scrub(code, &mut partition.acknowledge_error_message, Some(&topic));
-                if cx.scope.is_movable(&topic) {
+                messages::scrub(cx, code, &mut partition.acknowledge_error_message, Some(&topic));
+                if cx.view.is_movable(&topic) {
                     let hint = &mut partition.current_leader;
                     (hint.leader_id, hint.leader_epoch) = (-1, -1);
                 }
             }
             let partitions = entry.partitions.iter_mut();
-            cx.deliver(topic, partitions.map(|p| (&mut p.error_code, &mut p.records)));
+            fetch::deliver(cx, topic, partitions.map(|p| (&mut p.error_code, &mut p.records)));
         });
         readdress_hints!(cx, response.node_endpoints);
         response.responses.extend(local.responses.clone());
@@ -95,24 +103,30 @@ impl Rewrite for ShareFetchRequest {
 impl Rewrite for ShareAcknowledgeRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         let group = &mut self.group_id.get_or_insert_default().0;
-        if cx.admit_whole(Id::Group, group, &mut local.error_code) == Verdict::Answer {
+        if ids::admit_whole(cx, Id::Group, group, &mut local.error_code) == Verdict::Answer {
             return Verdict::Answer;
         }
-        local.responses = cx.admit(
+        local.responses = topics::admit(
+            cx,
             &mut self.topics,
             Right::Read,
             &Ok(()),
             refused!(acknowledged::ShareAcknowledgeTopicResponse),
         );
-        if cx.scope.role == Role::Idle { Verdict::Answer } else { Verdict::Forward }
+        if cx.view.is_idle() { Verdict::Answer } else { Verdict::Forward }
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.scrub(response.error_code, &mut response.error_message, None);
-        cx.reveal_with(&mut response.responses, |cx, entry, topic| {
+        messages::scrub(cx, response.error_code, &mut response.error_message, None);
+        topics::reveal_with(cx, &mut response.responses, |cx, entry, topic| {
             for partition in &mut entry.partitions {
-                cx.scrub(partition.error_code, &mut partition.error_message, Some(&topic));
-                if cx.scope.is_movable(&topic) {
+                messages::scrub(
+                    cx,
+                    partition.error_code,
+                    &mut partition.error_message,
+                    Some(&topic),
+                );
+                if cx.view.is_movable(&topic) {
                     let hint = &mut partition.current_leader;
                     (hint.leader_id, hint.leader_epoch) = (-1, -1);
                 }

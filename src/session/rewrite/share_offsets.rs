@@ -1,5 +1,6 @@
 //! Share groups' start offsets.
 
+use super::{ids, messages, topics};
 use kafka_protocol::messages::alter_share_group_offsets_request::AlterShareGroupOffsetsRequestTopic;
 use kafka_protocol::messages::alter_share_group_offsets_response::*;
 use kafka_protocol::messages::delete_share_group_offsets_request::DeleteShareGroupOffsetsRequestTopic;
@@ -8,9 +9,10 @@ use kafka_protocol::messages::describe_share_group_offsets_request::*;
 use kafka_protocol::messages::describe_share_group_offsets_response::*;
 use kafka_protocol::messages::*;
 
-use super::entry::{each, entries};
+use super::context::Context;
 use super::ids::Id;
-use super::{Context, Rewrite, Verdict};
+use super::topics::{each, entries};
+use super::verdict::{Rewrite, Verdict};
 use crate::policy::{Refusal, Right};
 
 entries! {
@@ -29,12 +31,12 @@ impl Rewrite for DescribeShareGroupOffsetsRequest {
         self.groups.retain_mut(|group| {
             let id = group.group_id.clone();
             let mut answer = DescribeShareGroupOffsetsResponseGroup::default().with_group_id(id);
-            match (cx.admit_id(Id::Group, &mut group.group_id.0), &mut group.topics) {
+            match (ids::admit(cx, Id::Group, &mut group.group_id.0), &mut group.topics) {
                 (Err(why), _) => {
                     (answer.error_code, answer.error_message) = (why.code(), why.message())
                 }
                 (_, Some(topics)) => {
-                    answer.topics = cx.admit(topics, Right::Describe, &Ok(()), undescribed)
+                    answer.topics = topics::admit(cx, topics, Right::Describe, &Ok(()), undescribed)
                 }
                 (_, None) => {}
             }
@@ -51,11 +53,16 @@ impl Rewrite for DescribeShareGroupOffsetsRequest {
         let mut partial: foldhash::HashMap<_, _> =
             partial.iter().map(|g| (&g.group_id, &g.topics)).collect();
         response.groups.retain_mut(|group| {
-            let is_own = cx.reveal_id(Id::Group, &mut group.group_id.0);
-            cx.scrub(group.error_code, &mut group.error_message, None);
-            cx.reveal_with(&mut group.topics, |cx, entry, topic| {
+            let is_own = ids::reveal(cx, Id::Group, &mut group.group_id.0);
+            messages::scrub(cx, group.error_code, &mut group.error_message, None);
+            topics::reveal_with(cx, &mut group.topics, |cx, entry, topic| {
                 for partition in &mut entry.partitions {
-                    cx.scrub(partition.error_code, &mut partition.error_message, Some(&topic));
+                    messages::scrub(
+                        cx,
+                        partition.error_code,
+                        &mut partition.error_message,
+                        Some(&topic),
+                    );
                 }
             });
             group.topics.extend(partial.remove(&group.group_id).into_iter().flatten().cloned());
@@ -83,28 +90,35 @@ fn undescribed(
 
 impl Rewrite for AlterShareGroupOffsetsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        if cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code) == Verdict::Answer
+        if ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code)
+            == Verdict::Answer
         {
             return Verdict::Answer;
         }
-        local.responses = cx.admit(&mut self.topics, Right::Read, &Ok(()), |entry, why| {
-            let partitions = each(&entry.partitions, |partition| {
-                AlterShareGroupOffsetsResponsePartition::default()
-                    .with_partition_index(partition.partition_index)
-                    .with_error_code(why.code())
-                    .with_error_message(why.message())
+        local.responses =
+            topics::admit(cx, &mut self.topics, Right::Read, &Ok(()), |entry, why| {
+                let partitions = each(&entry.partitions, |partition| {
+                    AlterShareGroupOffsetsResponsePartition::default()
+                        .with_partition_index(partition.partition_index)
+                        .with_error_code(why.code())
+                        .with_error_message(why.message())
+                });
+                let answer = AlterShareGroupOffsetsResponseTopic::default();
+                answer.with_topic_name(entry.topic_name.clone()).with_partitions(partitions)
             });
-            let answer = AlterShareGroupOffsetsResponseTopic::default();
-            answer.with_topic_name(entry.topic_name.clone()).with_partitions(partitions)
-        });
         Verdict::for_rest(&self.topics)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.scrub(response.error_code, &mut response.error_message, None);
-        cx.reveal_with(&mut response.responses, |cx, entry, topic| {
+        messages::scrub(cx, response.error_code, &mut response.error_message, None);
+        topics::reveal_with(cx, &mut response.responses, |cx, entry, topic| {
             for partition in &mut entry.partitions {
-                cx.scrub(partition.error_code, &mut partition.error_message, Some(&topic));
+                messages::scrub(
+                    cx,
+                    partition.error_code,
+                    &mut partition.error_message,
+                    Some(&topic),
+                );
             }
         });
         response.responses.extend(local.responses.clone());
@@ -113,23 +127,25 @@ impl Rewrite for AlterShareGroupOffsetsRequest {
 
 impl Rewrite for DeleteShareGroupOffsetsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        if cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code) == Verdict::Answer
+        if ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code)
+            == Verdict::Answer
         {
             return Verdict::Answer;
         }
-        local.responses = cx.admit(&mut self.topics, Right::Read, &Ok(()), |entry, why| {
-            DeleteShareGroupOffsetsResponseTopic::default()
-                .with_topic_name(entry.topic_name.clone())
-                .with_error_code(why.code())
-                .with_error_message(why.message())
-        });
+        local.responses =
+            topics::admit(cx, &mut self.topics, Right::Read, &Ok(()), |entry, why| {
+                DeleteShareGroupOffsetsResponseTopic::default()
+                    .with_topic_name(entry.topic_name.clone())
+                    .with_error_code(why.code())
+                    .with_error_message(why.message())
+            });
         Verdict::for_rest(&self.topics)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.scrub(response.error_code, &mut response.error_message, None);
-        cx.reveal_with(&mut response.responses, |cx, entry, topic| {
-            cx.scrub(entry.error_code, &mut entry.error_message, Some(&topic));
+        messages::scrub(cx, response.error_code, &mut response.error_message, None);
+        topics::reveal_with(cx, &mut response.responses, |cx, entry, topic| {
+            messages::scrub(cx, entry.error_code, &mut entry.error_message, Some(&topic));
         });
         response.responses.extend(local.responses.clone());
     }

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::policy::Right;
-use crate::session::scope::Scope;
 use crate::topics::{ClientTopic, ClusterTopic, Topic};
+use crate::view::RangeView;
 
 /// Clients give each member a connection of its own.
 const MAX_MEMBERS: usize = 16;
@@ -69,13 +69,13 @@ impl Subscriptions {
 }
 
 impl Member {
-    pub fn topics(&self, scope: &Scope) -> Vec<Arc<Topic>> {
-        let directory = &scope.view().directory;
+    pub fn topics(&self, view: &RangeView) -> Vec<Arc<Topic>> {
+        let directory = &view.cluster().directory;
         let named = self.names.iter().filter_map(|name| directory.by_client_name(name).ok()?);
         let matching = self.regex.iter().flat_map(|regex| {
             directory.visible().filter(|topic| regex.is_match(topic.client.as_bytes())).cloned()
         });
-        let readable = named.chain(matching).filter(|t| scope.check_topic(t, Right::Read).is_ok());
+        let readable = named.chain(matching).filter(|t| view.check_topic(t, Right::Read).is_ok());
         let mut topics: Vec<_> = readable.collect();
         topics.sort_unstable_by(|a, b| a.cluster.cmp(&b.cluster));
         topics.dedup();

@@ -1,5 +1,6 @@
 //! Producer ids and transactions.
 
+use super::{ids, topics};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::add_partitions_to_txn_response::*;
@@ -7,14 +8,13 @@ use kafka_protocol::messages::describe_transactions_response::{TopicData, Transa
 use kafka_protocol::messages::txn_offset_commit_request::TxnOffsetCommitRequestTopic;
 use kafka_protocol::messages::txn_offset_commit_response::*;
 use kafka_protocol::messages::*;
-use uuid::Uuid;
 
-use super::entry::{each, entries};
+use super::context::Context;
 use super::ids::Id;
 use super::offsets::refused_partitions;
-use super::{Context, Rewrite, Verdict};
+use super::topics::{each, entries};
+use super::verdict::{Rewrite, Verdict};
 use crate::policy::{Refusal, Right};
-use crate::session::Role;
 
 entries! {
     AddPartitionsToTxnTopic { name: name, }
@@ -26,12 +26,12 @@ entries! {
 
 impl Rewrite for InitProducerIdRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        let gate = match &mut self.transactional_id {
-            Some(id) => cx.admit_id(Id::Transaction, &mut id.0),
-            None if cx.scope.grants.may_write_something() => Ok(()),
+        let id_check = match &mut self.transactional_id {
+            Some(id) => ids::admit(cx, Id::Transaction, &mut id.0),
+            None if cx.view.grants.may_write_something() => Ok(()),
             None => Err(cx.refuse("", Refusal::ClusterDenied)),
         };
-        let Err(why) = gate else { return Verdict::Forward };
+        let Err(why) = id_check else { return Verdict::Forward };
         (local.error_code, local.producer_epoch) = (why.code(), -1);
         Verdict::Answer
     }
@@ -39,16 +39,15 @@ impl Rewrite for InitProducerIdRequest {
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
         // Both clusters count from 0. Two producers with one id would have batches taken for
         // duplicates, acknowledged and dropped.
-        if cx.scope.role == Role::Failover && response.error_code == 0 {
-            let (high, low) = Uuid::new_v4().as_u64_pair();
-            response.producer_id = crate::producer::issued_id(high ^ low).into();
+        if cx.view.fails_over() && response.error_code == 0 {
+            response.producer_id = cx.latest.routing.producers.issue_id().into();
         }
     }
 }
 
 impl Rewrite for AddPartitionsToTxnRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        let gate = cx.admit_id(Id::Transaction, &mut self.v3_and_below_transactional_id.0);
+        let id_check = ids::admit(cx, Id::Transaction, &mut self.v3_and_below_transactional_id.0);
         let topics = &mut self.v3_and_below_topics;
         let answer = |entry: &AddPartitionsToTxnTopic, code| {
             let refused =
@@ -57,13 +56,14 @@ impl Rewrite for AddPartitionsToTxnRequest {
             let answer = AddPartitionsToTxnTopicResult::default().with_name(entry.name.clone());
             answer.with_results_by_partition(partitions)
         };
-        let mut refused =
-            cx.admit(topics, Right::Write, &gate, |entry, why| answer(entry, why.code()));
-        if gate.is_ok() && refused.is_empty() {
+        let mut refused = topics::admit(cx, topics, Right::Write, &id_check, |entry, why| {
+            answer(entry, why.code())
+        });
+        if id_check.is_ok() && refused.is_empty() {
             return Verdict::Forward;
         }
         // It is all or nothing.
-        cx.reveal(topics);
+        topics::reveal(cx, topics);
         let untried = ResponseError::OperationNotAttempted.code();
         refused.extend(topics.iter().map(|entry| answer(entry, untried)));
         local.results_by_topic_v3_and_below = refused;
@@ -71,15 +71,20 @@ impl Rewrite for AddPartitionsToTxnRequest {
     }
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
-        cx.reveal(&mut response.results_by_topic_v3_and_below);
+        topics::reveal(cx, &mut response.results_by_topic_v3_and_below);
     }
 }
 
 impl Rewrite for AddOffsetsToTxnRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        match cx.admit_whole(Id::Transaction, &mut self.transactional_id.0, &mut local.error_code) {
+        match ids::admit_whole(
+            cx,
+            Id::Transaction,
+            &mut self.transactional_id.0,
+            &mut local.error_code,
+        ) {
             Verdict::Forward => {
-                cx.admit_whole(Id::Group, &mut self.group_id.0, &mut local.error_code)
+                ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code)
             }
             refused => refused,
         }
@@ -88,25 +93,26 @@ impl Rewrite for AddOffsetsToTxnRequest {
 
 impl Rewrite for EndTxnRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        cx.admit_whole(Id::Transaction, &mut self.transactional_id.0, &mut local.error_code)
+        ids::admit_whole(cx, Id::Transaction, &mut self.transactional_id.0, &mut local.error_code)
     }
 }
 
 impl Rewrite for TxnOffsetCommitRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        let gate = cx.admit_id(Id::Transaction, &mut self.transactional_id.0);
-        let gate = gate.and_then(|()| cx.admit_id(Id::Group, &mut self.group_id.0));
-        local.topics = cx.admit(
+        let id_check = ids::admit(cx, Id::Transaction, &mut self.transactional_id.0);
+        let id_check = id_check.and_then(|()| ids::admit(cx, Id::Group, &mut self.group_id.0));
+        local.topics = topics::admit(
+            cx,
             &mut self.topics,
             Right::Read,
-            &gate,
+            &id_check,
             refused_partitions!(TxnOffsetCommitResponseTopic, TxnOffsetCommitResponsePartition),
         );
         Verdict::for_rest(&self.topics)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        cx.reveal(&mut response.topics);
+        topics::reveal(cx, &mut response.topics);
         response.topics.extend(local.topics.clone());
     }
 }
@@ -114,7 +120,8 @@ impl Rewrite for TxnOffsetCommitRequest {
 impl Rewrite for DescribeTransactionsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         let ids = &mut self.transactional_ids;
-        local.transaction_states = cx.admit_ids(
+        local.transaction_states = ids::admit_each(
+            cx,
             Id::Transaction,
             ids,
             |id| &mut id.0,
@@ -129,8 +136,8 @@ impl Rewrite for DescribeTransactionsRequest {
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
         response.transaction_states.retain_mut(|state| {
-            cx.reveal(&mut state.topics);
-            cx.reveal_id(Id::Transaction, &mut state.transactional_id.0)
+            topics::reveal(cx, &mut state.topics);
+            ids::reveal(cx, Id::Transaction, &mut state.transactional_id.0)
         });
         response.transaction_states.extend(local.transaction_states.clone());
     }
@@ -143,6 +150,6 @@ impl Rewrite for ListTransactionsRequest {
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
         let states = &mut response.transaction_states;
-        states.retain_mut(|state| cx.reveal_id(Id::Transaction, &mut state.transactional_id.0));
+        states.retain_mut(|state| ids::reveal(cx, Id::Transaction, &mut state.transactional_id.0));
     }
 }

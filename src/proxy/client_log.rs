@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::{Deserialize, Serialize};
 use tracing::{debug, info, warn};
 
-use super::ending::Ending;
+use super::close_reason::CloseReason;
 use crate::policy::{Identity, Refusal};
 use crate::routing::Range;
 
@@ -21,7 +21,7 @@ const MAX_TEXT: usize = 255;
 
 /// Who a line is about.
 #[derive(Clone, Copy)]
-pub(super) struct Who<'a> {
+pub(super) struct ClientInfo<'a> {
     pub peer: SocketAddr,
     pub range: Range,
     pub identity: &'a Identity,
@@ -45,7 +45,7 @@ pub(crate) struct RecentRefusal {
 }
 
 #[derive(Default)]
-pub(super) struct Journal {
+pub(super) struct RateLimitedLog {
     windows: Mutex<HashMap<&'static str, Window>>,
     /// The latest first, each with the time of its last line.
     recent: Mutex<VecDeque<(RecentRefusal, Instant)>>,
@@ -57,7 +57,7 @@ struct Window {
     left_out: u64,
 }
 
-impl Journal {
+impl RateLimitedLog {
     pub fn recent_refusals(&self) -> Vec<RecentRefusal> {
         lock(&self.recent).iter().map(|(refusal, _)| refusal.clone()).collect()
     }
@@ -65,13 +65,13 @@ impl Journal {
     /// A repeat gets a line once in a window, with the count so far.
     pub fn refused(
         &self,
-        who: Who,
+        who: ClientInfo,
         api: &'static str,
         subject: &str,
         refusal: &Refusal,
         now: Instant,
     ) {
-        let Who { peer, range, .. } = who;
+        let ClientInfo { peer, range, .. } = who;
         let (identity, reason) = (who.identity.to_string(), refusal.reason());
         let (client_id, subject) = (clip(who.client_id), clip(subject));
         let (count, is_due) = self.remember(who, [api, subject, reason], refusal, now);
@@ -84,7 +84,7 @@ impl Journal {
     /// Gives the number of such refusals so far, and whether this one is due a line.
     fn remember(
         &self,
-        who: Who,
+        who: ClientInfo,
         [api, subject, reason]: [&str; 3],
         message: impl ToString,
         now: Instant,
@@ -114,43 +114,43 @@ impl Journal {
         (count, logged.is_none())
     }
 
-    pub fn closed(&self, who: Who, ending: &Ending) {
-        let Who { peer, range, .. } = who;
+    pub fn closed(&self, who: ClientInfo, cause: &CloseReason) {
+        let ClientInfo { peer, range, .. } = who;
         let (identity, client_id, reason) =
-            (who.identity.to_string(), clip(who.client_id), ending.label());
-        if ending.is_refusal() || matches!(ending, Ending::Net(error) if error.is_refusal()) {
+            (who.identity.to_string(), clip(who.client_id), cause.label());
+        if cause.is_refusal() || matches!(cause, CloseReason::Net(error) if error.is_refusal()) {
             self.remember(
                 who,
                 ["connection", &peer.ip().to_string(), reason],
-                ending,
+                cause,
                 Instant::now(),
             );
         }
-        if ending.is_routine() {
-            debug!(%peer, %range, identity, client_id, reason, "connection closed: {ending}");
+        if cause.is_routine() {
+            debug!(%peer, %range, identity, client_id, reason, "connection closed: {cause}");
         } else if self.has_room(reason, Instant::now()) {
-            warn!(%peer, %range, identity, client_id, reason, "connection closed: {ending}");
-            if ending.is_refusal() {
-                info!(target: "audit", event = "refusal", identity, %peer, %range, reason, detail = %ending);
+            warn!(%peer, %range, identity, client_id, reason, "connection closed: {cause}");
+            if cause.is_refusal() {
+                info!(target: "audit", event = "refusal", identity, %peer, %range, reason, detail = %cause);
             }
         }
     }
 
     pub fn topic_changed(
         &self,
-        who: Who,
+        who: ClientInfo,
         api: &'static str,
         [cluster, topic]: [&str; 2],
         error_code: i16,
     ) {
-        let Who { peer, range, .. } = who;
+        let ClientInfo { peer, range, .. } = who;
         let (identity, client_id) = (who.identity.to_string(), clip(who.client_id));
         info!(target: "audit", event = "topic_admin", identity, %peer, %range, client_id, api, cluster, topic, error_code, "a client asked to change a topic");
     }
 
     /// A login that was passed through to a broker.
-    pub fn login(&self, who: Who, user: &str, accepted: bool, now: Instant) {
-        let Who { peer, range, .. } = who;
+    pub fn login(&self, who: ClientInfo, user: &str, accepted: bool, now: Instant) {
+        let ClientInfo { peer, range, .. } = who;
         let identity = clip(user);
         if accepted {
             info!(target: "audit", event = "login", identity, %peer, %range, method = "sasl");
@@ -166,7 +166,7 @@ impl Journal {
     }
 
     /// Says how many lines were left out of each window that has ended.
-    pub fn upkeep(&self, now: Instant) {
+    pub fn maintain(&self, now: Instant) {
         for (reason, Window { left_out, .. }) in
             lock(&self.windows).extract_if(|_, window| now >= window.start + WINDOW)
         {
@@ -205,8 +205,8 @@ mod tests {
 
     #[test]
     fn repeats_are_counted_and_the_list_is_bounded() {
-        let (journal, now, identity) = (Journal::default(), Instant::now(), Identity::default());
-        let who = Who {
+        let (log, now, identity) = (RateLimitedLog::default(), Instant::now(), Identity::default());
+        let who = ClientInfo {
             peer: ([127, 0, 0, 1], 1).into(),
             range: Range::Producer,
             identity: &identity,
@@ -214,13 +214,13 @@ mod tests {
         };
         let subjects = (0..2 * RECENT).map(|n| n.to_string()).chain(vec!["é".repeat(300); 3]);
         subjects.for_each(|subject| {
-            journal.refused(who, "Produce", &subject, &Refusal::InternalTopic, now)
+            log.refused(who, "Produce", &subject, &Refusal::InternalTopic, now)
         });
-        let recent = journal.recent_refusals();
+        let recent = log.recent_refusals();
         assert_eq!((recent.len(), recent[0].count, recent[0].subject.len()), (RECENT, 3, 254));
 
-        assert!(!journal.has_room("internal_topic", now) && journal.has_room("access", now));
-        journal.upkeep(now + WINDOW);
-        assert!(journal.has_room("internal_topic", now + WINDOW));
+        assert!(!log.has_room("internal_topic", now) && log.has_room("access", now));
+        log.maintain(now + WINDOW);
+        assert!(log.has_room("internal_topic", now + WINDOW));
     }
 }

@@ -10,12 +10,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 
 use super::pool::Pool;
-use super::queue::{Place, Queue};
+use super::queue::{Position, Queue};
 
 const SMALL: usize = 64 << 10;
 const LARGE: usize = 2;
 
-pub(in crate::proxy) struct Lane {
+pub(in crate::proxy) struct DirectionBudget {
     /// The largest lease of each share.
     limits: [usize; 3],
     capacities: [usize; 3],
@@ -36,7 +36,7 @@ impl State {
     }
 }
 
-impl Lane {
+impl DirectionBudget {
     pub(super) fn new(budget: usize, pool: Arc<Pool>) -> Self {
         Self {
             limits: [SMALL, budget / 64, usize::MAX],
@@ -96,7 +96,7 @@ impl Lane {
     fn grant(self: &Arc<Self>, state: &mut State, share: usize, bytes: usize) -> Lease {
         state.used[share] += self.cost(bytes);
         self.note_balance(state);
-        Lease { lane: self.clone(), share, bytes }
+        Lease { budget: self.clone(), share, bytes }
     }
 
     fn note_balance(&self, state: &State) {
@@ -110,7 +110,7 @@ impl Lane {
 }
 
 pub(in crate::proxy) struct Lease {
-    pub(super) lane: Arc<Lane>,
+    pub(super) budget: Arc<DirectionBudget>,
     share: usize,
     bytes: usize,
 }
@@ -123,24 +123,24 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let mut state = self.lane.state();
-        state.used[self.share] -= self.lane.cost(self.bytes);
-        self.lane.note_balance(&state);
+        let mut state = self.budget.state();
+        state.used[self.share] -= self.budget.cost(self.bytes);
+        self.budget.note_balance(&state);
         state.wake_first_in_line();
     }
 }
 
 /// One reader's standing with a lane.
 pub(in crate::proxy) struct Claim {
-    pub lane: Arc<Lane>,
-    waiting: Option<(usize, Place)>,
+    pub budget: Arc<DirectionBudget>,
+    waiting: Option<(usize, Position)>,
     /// False for a reader that has been granted a lease before, and lives to ask again.
-    newcomer: bool,
+    is_new_reader: bool,
 }
 
 impl Claim {
-    pub fn new(lane: Arc<Lane>) -> Self {
-        Self { lane, waiting: None, newcomer: true }
+    pub fn new(budget: Arc<DirectionBudget>) -> Self {
+        Self { budget, waiting: None, is_new_reader: true }
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -149,28 +149,30 @@ impl Claim {
 
     /// After `Pending`, the caller asks for the same size when it is woken, or withdraws.
     pub fn poll_lease(&mut self, cx: &mut Context, bytes: usize) -> Poll<Lease> {
-        let own = self.lane.share_for(bytes);
-        let mut state = self.lane.state();
+        let own = self.budget.share_for(bytes);
+        let mut state = self.budget.state();
         let queue = &mut state.queues[own];
-        let place = self.waiting.map_or_else(|| queue.place(self.newcomer, bytes), |(_, at)| at);
-        queue.wait(place, cx.waker());
-        self.waiting = Some((own, place));
-        let is_first = queue.is_first(place);
+        let position =
+            self.waiting.map_or_else(|| queue.position(self.is_new_reader, bytes), |(_, at)| at);
+        queue.wait(position, cx.waker());
+        self.waiting = Some((own, position));
+        let is_first = queue.is_first(position);
         let open = |share: &usize| *share == own || state.queues[*share].is_empty();
-        let share = (own..=LARGE).filter(open).find(|share| self.lane.fits(&state, *share, bytes));
+        let share =
+            (own..=LARGE).filter(open).find(|share| self.budget.fits(&state, *share, bytes));
         let Some(share) = share.filter(|_| is_first) else { return Poll::Pending };
-        let lease = self.lane.grant(&mut state, share, bytes);
-        state.queues[own].note_grant(place);
-        state.queues[own].leave(place);
+        let lease = self.budget.grant(&mut state, share, bytes);
+        state.queues[own].note_grant(position);
+        state.queues[own].leave(position);
         state.wake_first_in_line();
-        (self.newcomer, self.waiting) = (false, None);
+        (self.is_new_reader, self.waiting) = (false, None);
         Poll::Ready(lease)
     }
 
     pub fn withdraw(&mut self) {
-        if let Some((share, place)) = self.waiting.take() {
-            let mut state = self.lane.state();
-            state.queues[share].leave(place);
+        if let Some((share, position)) = self.waiting.take() {
+            let mut state = self.budget.state();
+            state.queues[share].leave(position);
             state.wake_first_in_line();
         }
     }
@@ -193,8 +195,8 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
-    fn lane() -> Arc<Lane> {
-        Arc::new(Lane::new(64 * MIB, Arc::new(Pool::new(0))))
+    fn budget() -> Arc<DirectionBudget> {
+        Arc::new(DirectionBudget::new(64 * MIB, Arc::new(Pool::new(0))))
     }
 
     fn ask(claim: &mut Claim, bytes: usize) -> Option<Lease> {
@@ -206,13 +208,13 @@ mod tests {
 
     #[test]
     fn large_frames_leave_room_for_smaller_ones() {
-        let lane = lane();
-        let [mut first, mut second, mut third] = [(); 3].map(|()| Claim::new(lane.clone()));
+        let budget = budget();
+        let [mut first, mut second, mut third] = [(); 3].map(|()| Claim::new(budget.clone()));
         let held = ask(&mut first, 16 * MIB).unwrap();
-        assert!(ask(&mut second, 16 * MIB).is_none() && lane.is_short());
+        assert!(ask(&mut second, 16 * MIB).is_none() && budget.is_short());
         assert!(ask(&mut third, MIB).is_some() && ask(&mut third, SMALL).is_some());
         drop(held);
-        assert!(ask(&mut second, 16 * MIB).is_some() && !lane.is_short());
+        assert!(ask(&mut second, 16 * MIB).is_some() && !budget.is_short());
     }
 
     proptest! {
@@ -220,8 +222,8 @@ mod tests {
 
         #[test]
         fn every_claim_is_served_within_the_budget(shifts in prop::collection::vec(13..=24u32, 1..80)) {
-            let lane = lane();
-            let mut waiting: Vec<_> = shifts.iter().map(|shift| (Claim::new(lane.clone()), 1 << shift)).collect();
+            let budget = budget();
+            let mut waiting: Vec<_> = shifts.iter().map(|shift| (Claim::new(budget.clone()), 1 << shift)).collect();
             let mut held = std::collections::VecDeque::new();
             while !waiting.is_empty() {
                 waiting.retain_mut(|(claim, bytes)| ask(claim, *bytes).map(|lease| held.push_back(lease)).is_none());
@@ -229,7 +231,7 @@ mod tests {
                 prop_assert!(held.pop_front().is_some(), "claims wait although nothing is held");
             }
             held.clear();
-            prop_assert_eq!((lane.used(), lane.is_short()), (0, false));
+            prop_assert_eq!((budget.used(), budget.is_short()), (0, false));
         }
     }
 }

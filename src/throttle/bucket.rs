@@ -6,6 +6,7 @@
 //! modest client from queueing behind a greedy one, and cannot exceed the rate, since the shares
 //! add up to it.
 
+use crate::routing::ConnectionId;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -19,10 +20,6 @@ const LINGER: Duration = Duration::from_secs(1);
 const FIRST_WAIT: Duration = Duration::from_secs(10);
 /// The debt that may build up for the sake of that. Clients that reconnect gain no more than this.
 const TOLERATED: Duration = Duration::from_secs(90);
-
-/// One connection.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Flow(pub u64);
 
 /// Both times count from now.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -48,14 +45,14 @@ pub(super) struct Bucket {
     updated: Instant,
     swept: Instant,
     /// When each competing connection may go on.
-    flows: HashMap<Flow, Instant>,
+    connections: HashMap<ConnectionId, Instant>,
     pub used: u64,
 }
 
 impl Bucket {
     pub fn new(rate: u64, now: Instant) -> Self {
-        let (rate, flows) = (rate as f64, HashMap::default());
-        Self { rate, debt: -rate * BURST, updated: now, swept: now, flows, used: 0 }
+        let (rate, connections) = (rate as f64, HashMap::default());
+        Self { rate, debt: -rate * BURST, updated: now, swept: now, connections, used: 0 }
     }
 
     /// Changes the rate, and keeps the debt.
@@ -67,10 +64,10 @@ impl Bucket {
     /// A second's worth of one connection's share.
     pub fn share(&mut self, now: Instant) -> u64 {
         self.advance(now);
-        self.rate as u64 / self.flows.len().max(1) as u64
+        self.rate as u64 / self.connections.len().max(1) as u64
     }
 
-    pub fn charge(&mut self, flow: Flow, bytes: u64, now: Instant) -> Wait {
+    pub fn charge(&mut self, connection: ConnectionId, bytes: u64, now: Instant) -> Wait {
         self.advance(now);
         self.used += bytes;
         let owed = self.time_for(self.debt);
@@ -78,11 +75,11 @@ impl Bucket {
         if self.debt <= 0.0 {
             return Wait::default();
         }
-        let known = self.flows.get(&flow).map(|until| until.duration_since(now));
-        let competing = self.flows.len() + usize::from(known.is_none());
+        let known = self.connections.get(&connection).map(|until| until.duration_since(now));
+        let competing = self.connections.len() + usize::from(known.is_none());
         let own = known.unwrap_or_default() + self.time_for(bytes as f64 * competing as f64);
         let next = own.min(self.time_for(self.debt));
-        self.flows.insert(flow, now + next);
+        self.connections.insert(connection, now + next);
         let first = owed.min(FIRST_WAIT).max(owed.saturating_sub(TOLERATED));
         Wait { these: if known.is_none() { next.min(first) } else { Duration::ZERO }, next }
     }
@@ -96,7 +93,7 @@ impl Bucket {
         self.debt = (self.debt - paid).max(-self.rate * BURST);
         self.updated = self.updated.max(now);
         if now.duration_since(self.swept) >= LINGER {
-            self.flows.retain(|_, until| *until + LINGER > now);
+            self.connections.retain(|_, until| *until + LINGER > now);
             self.swept = now;
         }
     }
@@ -136,8 +133,8 @@ mod tests {
         let mut connections = clients.len() as u64..;
         while let Some(Reverse((now, n))) = queue.pop().filter(|Reverse((now, _))| *now < end) {
             let client = clients[n];
-            let flow = if client.reconnects { connections.next().unwrap() } else { n as u64 };
-            let wait = bucket.charge(Flow(flow), client.request, now);
+            let connection = if client.reconnects { connections.next().unwrap() } else { n as u64 };
+            let wait = bucket.charge(ConnectionId(connection), client.request, now);
             results[n].0 += client.request * u64::from(now + wait.these < end);
             results[n].1 = results[n].1.max(wait.next);
             let wait = if client.reconnects { wait.these } else { wait.next };
@@ -149,7 +146,7 @@ mod tests {
     #[test]
     fn a_message_larger_than_a_seconds_worth_passes_and_is_paid_for() {
         let now = Instant::now();
-        let wait = Bucket::new(RATE, now).charge(Flow(0), 3 * RATE, now);
+        let wait = Bucket::new(RATE, now).charge(ConnectionId(0), 3 * RATE, now);
         assert_eq!(wait, Wait { these: Duration::ZERO, next: Duration::from_secs(2) });
     }
 
@@ -168,7 +165,7 @@ mod tests {
     fn fifty_first_requests_of_the_largest_size_are_answered_within_a_request_time_out() {
         let now = Instant::now();
         let mut bucket = Bucket::new(RATE, now);
-        let waits: Vec<_> = (0..50).map(|n| bucket.charge(Flow(n), RATE, now)).collect();
+        let waits: Vec<_> = (0..50).map(|n| bucket.charge(ConnectionId(n), RATE, now)).collect();
         assert!(waits.iter().all(|wait| wait.these <= FIRST_WAIT));
         assert_eq!(waits[49].next, Duration::from_secs(49));
     }
@@ -177,9 +174,9 @@ mod tests {
     fn a_new_rate_forgives_no_debt() {
         let now = Instant::now();
         let mut bucket = Bucket::new(RATE, now);
-        bucket.charge(Flow(0), 5 * RATE, now);
+        bucket.charge(ConnectionId(0), 5 * RATE, now);
         bucket.set_rate(2 * RATE, now);
-        assert_eq!(bucket.charge(Flow(0), 0, now).next, Duration::from_secs(2));
+        assert_eq!(bucket.charge(ConnectionId(0), 0, now).next, Duration::from_secs(2));
     }
 
     proptest! {

@@ -1,4 +1,4 @@
-//! How long a request stays unread while a quota pauses its connection.
+//! One connection's pauses, and how long its next request stays unread meanwhile.
 //!
 //! A broker waits out the whole pause, and lets a client time out if it must. When that would be
 //! depends on the library, which names itself in ApiVersions.
@@ -8,6 +8,10 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::ApiKey;
 
 use super::backlog::Backlog;
+use super::bucket::Wait;
+use super::quota::{Direction, Quota, Quotas};
+use crate::policy::Identity;
+use crate::routing::ConnectionId;
 
 /// After this a Fetch gets an empty answer, as from a broker.
 const LONGEST_FOR_A_FETCH: Duration = Duration::from_secs(4);
@@ -17,23 +21,89 @@ const IDEMPOTENT_DEPTH: u64 = 6;
 /// For a library that gives no name, as KafkaJS does, or an unknown one. Most time out after 30 s.
 const UNKNOWN: (Option<u64>, Option<u64>) = (None, Some(25));
 
-pub(super) struct Hold {
-    /// Nothing for a client that waits out any pause, or whose time-out is not known.
+/// The quotas in force, and the client whose bytes they count.
+#[derive(Clone, Copy)]
+pub(crate) struct Payer<'a> {
+    pub quotas: &'a Quotas,
+    pub identity: &'a Identity,
+    pub client_id: &'a str,
+}
+
+impl Payer<'_> {
+    fn covers(&self, quota: &Quota, namespace: &str) -> bool {
+        quota.covers_client(self.identity, self.client_id) || quota.covers_namespace(namespace)
+    }
+
+    /// A second's worth of the tightest quota on reading from these namespaces.
+    pub fn read_share<'t>(
+        &self,
+        namespaces: impl Iterator<Item = &'t str> + Clone,
+        now: Instant,
+    ) -> Option<u64> {
+        let applies = |quota: &&Quota| {
+            namespaces.clone().chain([""]).any(|namespace| self.covers(quota, namespace))
+        };
+        self.quotas.towards(Direction::Consume).filter(applies).map(|quota| quota.share(now)).min()
+    }
+}
+
+pub(crate) struct Throttle {
+    pub connection: ConnectionId,
+    /// By direction.
+    paused: [Option<Instant>; 2],
+    /// Nothing for a client that waits out any pause.
     backlog: Option<Backlog>,
     /// Nothing for librdkafka, whose patience is a setting.
     patience: Option<Duration>,
     fetch_held_since: Option<Instant>,
 }
 
-impl Default for Hold {
-    fn default() -> Self {
-        let mut hold = Self { backlog: None, patience: None, fetch_held_since: None };
-        hold.introduce("", "");
-        hold
+impl Throttle {
+    pub fn new(connection: ConnectionId) -> Self {
+        let mut throttle = Self {
+            connection,
+            paused: [None; 2],
+            backlog: None,
+            patience: None,
+            fetch_held_since: None,
+        };
+        throttle.introduce("", "");
+        throttle
     }
-}
 
-impl Hold {
+    /// When the connection's pause ends, unless it has.
+    pub fn paused_until(&self, direction: Direction, now: Instant) -> Option<Instant> {
+        self.paused[direction as usize].filter(|until| *until > now)
+    }
+
+    /// The rates have changed, and the next charge makes the pause anew.
+    pub fn forget_pauses(&mut self) {
+        self.paused = [None; 2];
+    }
+
+    /// `traffic` is bytes by namespace. Returns when they may pass, if not at once.
+    pub fn charge<'t>(
+        &mut self,
+        payer: Payer,
+        direction: Direction,
+        traffic: impl Iterator<Item = (&'t str, u64)> + Clone,
+        now: Instant,
+    ) -> Wait {
+        let mut wait = Wait::default();
+        for quota in payer.quotas.towards(direction) {
+            let covered = traffic.clone().filter(|(namespace, _)| payer.covers(quota, namespace));
+            if let bytes @ 1.. = covered.map(|(_, bytes)| bytes).sum() {
+                wait = wait.max(quota.charge(self.connection, bytes, now));
+            }
+        }
+        if !wait.next.is_zero() {
+            let paused = &mut self.paused[direction as usize];
+            *paused = (*paused).max(Some(now + wait.next));
+        }
+        wait
+    }
+
+    /// Takes the library's name and version, from ApiVersions.
     pub fn introduce(&mut self, software: &str, version: &str) {
         // Its bindings give their own name, and most add its version to theirs.
         let is_librdkafka = software.starts_with("confluent-kafka")
@@ -56,13 +126,17 @@ impl Hold {
     }
 
     /// Until when the next request stays unread. With no `longest`, that is the whole pause.
-    pub fn until(
+    pub fn unread_until(
         &mut self,
         key: ApiKey,
-        paused_until: Option<Instant>,
         longest: Option<Duration>,
         now: Instant,
     ) -> Option<Instant> {
+        let paused_until = match key {
+            ApiKey::Produce => self.paused_until(Direction::Produce, now),
+            ApiKey::Fetch | ApiKey::ShareFetch => self.paused_until(Direction::Consume, now),
+            _ => return None,
+        };
         match (key, &mut self.backlog, longest) {
             (ApiKey::Produce, Some(backlog), _) => {
                 let capped = longest.map(|longest| longest.min(self.patience.unwrap_or(longest)));
@@ -104,10 +178,10 @@ mod tests {
 
     /// For how many seconds of a pause of 100 a request is held.
     fn held([software, version]: [&str; 2], key: ApiKey, longest: Option<u64>) -> u64 {
-        let (mut hold, now) = (Hold::default(), Instant::now());
-        hold.introduce(software, version);
-        let (paused, longest) = (now + Duration::from_secs(100), longest.map(Duration::from_secs));
-        (hold.until(key, Some(paused), longest, now).unwrap() - now).as_secs()
+        let (mut throttle, now) = (Throttle::new(ConnectionId(0)), Instant::now());
+        throttle.introduce(software, version);
+        throttle.paused = [Some(now + Duration::from_secs(100)); 2];
+        (throttle.unread_until(key, longest.map(Duration::from_secs), now).unwrap() - now).as_secs()
     }
 
     #[test]

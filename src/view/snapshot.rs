@@ -5,11 +5,12 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::failover::{Activation, Copies, GroupStarts, PendingReset};
-use crate::policy::{Ledger, Limits, Quotas, Rule};
+use crate::policy::{Limits, PartitionReservations, Rule};
 use crate::producer::ProducerTable;
 use crate::replicas::Unsettled;
 use crate::repoint::Holds;
 use crate::routing::{Broker, BrokerAddr, Endpoints, PortMap, Range};
+use crate::throttle::Quotas;
 use crate::topics::{Catalog, Directory};
 
 /// A broker's versions, by API key.
@@ -19,7 +20,7 @@ pub(crate) type Versions = BTreeMap<i16, RangeInclusive<i16>>;
 pub(crate) struct Rules {
     pub limits: Limits,
     pub access: Vec<Rule>,
-    /// With one cluster, `consumer2` is a second door to the same log instead of idle.
+    /// With one cluster, `consumer2` reads the same partitions as `consumer1`, and is not idle.
     pub consumer2_shared: bool,
     pub consumers_write: bool,
     pub auto_create_topics: bool,
@@ -27,7 +28,7 @@ pub(crate) struct Rules {
 
 /// What is known of one cluster.
 #[derive(Clone)]
-pub(crate) struct View {
+pub(crate) struct ClusterView {
     pub code: Arc<str>,
     /// Clients log in to the brokers themselves.
     pub passthrough: bool,
@@ -39,22 +40,22 @@ pub(crate) struct View {
     pub versions: Arc<Versions>,
     /// The brokers' `num.partitions`.
     pub default_partitions: i32,
-    pub ledger: Arc<Ledger>,
+    pub reservations: Arc<PartitionReservations>,
 }
 
-impl View {
+impl ClusterView {
     pub fn broker(&self, id: i32) -> Option<&Broker> {
         self.brokers.iter().find(|broker| broker.id == id)
     }
 }
 
 #[derive(Clone)]
-pub(crate) struct World {
+pub(crate) struct RoutingSnapshot {
     pub rules: Arc<Rules>,
     pub endpoints: Arc<Endpoints>,
     pub quotas: Arc<Quotas>,
     /// One or two, in the config's order.
-    pub clusters: Vec<View>,
+    pub clusters: Vec<ClusterView>,
     pub activation: Activation,
     pub copies: Arc<Copies>,
     pub starts: Arc<GroupStarts>,
@@ -74,15 +75,20 @@ pub(crate) struct Route {
     pub broker: Option<i32>,
 }
 
-impl World {
+impl RoutingSnapshot {
     pub fn is_pair(&self) -> bool {
         self.clusters.len() == 2
+    }
+
+    /// Whether a range leads to whichever cluster is active.
+    pub fn follows_active(&self, range: Range) -> bool {
+        self.is_pair() && range == Range::Producer
     }
 
     /// The cluster that a range leads to.
     pub fn cluster_of(&self, range: Range) -> usize {
         match range {
-            Range::Producer if self.is_pair() => self.activation.cluster,
+            _ if self.follows_active(range) => self.activation.cluster,
             Range::Consumer2 if self.is_pair() => 1,
             _ => 0,
         }

@@ -21,7 +21,7 @@ const LAST_WITH_NAMES: i16 = 12;
 pub(super) type Versions = BTreeMap<i16, RangeInclusive<i16>>;
 
 /// A call has no deadline of its own. After one that failed or was given up, drop the client.
-pub(crate) struct Client {
+pub(crate) struct BrokerConnection {
     side: String,
     stream: Stream,
     versions: Versions,
@@ -29,7 +29,7 @@ pub(crate) struct Client {
     calls: i32,
 }
 
-impl Client {
+impl BrokerConnection {
     pub(super) fn new(
         side: String,
         stream: Stream,

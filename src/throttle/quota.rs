@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::bucket::Bucket;
-use super::{Flow, Identity, Wait};
+use super::bucket::Wait;
+use crate::policy::Identity;
+use crate::routing::ConnectionId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Direction {
@@ -71,8 +73,8 @@ impl Quota {
         matches!(&self.scope, QuotaScope::Namespace(name) if name == namespace)
     }
 
-    pub fn charge(&self, flow: Flow, bytes: u64, now: Instant) -> Wait {
-        self.bucket().charge(flow, bytes, now)
+    pub fn charge(&self, connection: ConnectionId, bytes: u64, now: Instant) -> Wait {
+        self.bucket().charge(connection, bytes, now)
     }
 
     /// A second's worth of one connection's share.

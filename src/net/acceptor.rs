@@ -11,9 +11,9 @@ use tokio_rustls::TlsAcceptor;
 use tracing::info;
 
 use super::error::{Error, Fault, Kind};
-use super::mistake::mistake;
 use super::stream::{Stream, tune};
-use super::tls::{Acceptor, Shown};
+use super::tls::{Shown, TlsServer};
+use super::wrong_protocol::detect_wrong_protocol;
 use super::{proxy_header, tls_failure};
 use crate::config::security::{Caps, Certificate, ListenSecurity, Serial};
 use crate::policy::Identity;
@@ -21,13 +21,13 @@ use crate::policy::Identity;
 /// How long a refused client has to read the alert that says why.
 const LINGER: Duration = Duration::from_millis(500);
 
-pub(crate) struct Door {
+pub(crate) struct ClientAcceptor {
     security: ListenSecurity,
-    acceptor: Option<Acceptor>,
+    tls_server: Option<TlsServer>,
 }
 
 /// A client that is in.
-pub(crate) struct Guest {
+pub(crate) struct AcceptedClient {
     pub stream: Stream,
     /// The client's own address, also behind a load balancer.
     pub peer: SocketAddr,
@@ -47,9 +47,9 @@ pub(crate) struct Credentials {
     issuer: String,
 }
 
-impl Door {
+impl ClientAcceptor {
     pub fn new(security: &ListenSecurity) -> Self {
-        Self { security: security.clone(), acceptor: security.tls.as_ref().map(Acceptor::new) }
+        Self { security: security.clone(), tls_server: security.tls.as_ref().map(TlsServer::new) }
     }
 
     /// Reads the revocation lists again. Nothing if they name no further certificate.
@@ -88,7 +88,7 @@ impl Door {
     }
 
     /// Writes the outcome to the audit log. Without TLS it reads nothing.
-    pub async fn admit(&self, tcp: TcpStream, peer: SocketAddr) -> Result<Guest, Error> {
+    pub async fn admit(&self, tcp: TcpStream, peer: SocketAddr) -> Result<AcceptedClient, Error> {
         let shown = Shown::default();
         let entered = self.in_time(self.enter(tcp, peer, &shown)).await;
         // A refused certificate proves nothing, so its name stays out of the identity.
@@ -110,7 +110,7 @@ impl Door {
             credentials.holder = Some(identity.to_string());
             credentials.subject = subject.clone();
         }
-        Ok(Guest { stream, peer, identity, credentials })
+        Ok(AcceptedClient { stream, peer, identity, credentials })
     }
 
     /// Whether a client that came in by an earlier door may stay. A change of CA or the expiry of
@@ -154,17 +154,17 @@ impl Door {
     ) -> Result<Stream, Fault> {
         tune(&tcp).map_err(|_| hung_up())?;
         self.check_address(peer.ip())?;
-        let Some(acceptor) = &self.acceptor else { return Ok(Stream::Plain(tcp)) };
+        let Some(tls_server) = &self.tls_server else { return Ok(Stream::Plain(tcp)) };
 
         let first = first_bytes(&tcp).await?;
-        let accept = TlsAcceptor::from(acceptor.config(shown.clone())?).accept(tcp);
+        let accept = TlsAcceptor::from(tls_server.config(shown.clone())?).accept(tcp);
         let (error, tcp) = match accept.into_fallible().await {
             Ok(tls) => return Ok(Stream::Server(Box::new(tls))),
             Err(failed) => failed,
         };
         let _ = timeout(LINGER, linger(tcp)).await;
         if first[0] != 0x16 {
-            return Err(Kind::Tls.because(mistake(first).unwrap_or(
+            return Err(Kind::Tls.because(detect_wrong_protocol(first).unwrap_or(
                 "the client speaks plaintext, but this port demands TLS; set \
                  `security.protocol=SSL` (or `SASL_SSL`) on the client",
             )));

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::proxy::ending::Peer;
+use crate::proxy::close_reason::Peer;
 
 /// In each window a direction must move this part of what it holds.
 const PART: u64 = 8;
@@ -13,12 +13,12 @@ fn window(peer: Peer) -> Duration {
 }
 
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct StallDetector {
     /// Who the direction waits for, since when, and how much had moved by then.
     start: Option<(Peer, Instant, u64)>,
 }
 
-impl Pace {
+impl StallDetector {
     /// Gives the peer that has stalled for a whole window, if one has. `moved` is a running total.
     pub fn check(
         &mut self,
@@ -54,9 +54,9 @@ mod tests {
 
     #[test]
     fn a_trickle_is_a_stall_and_a_steady_transfer_is_not() {
-        let (mut pace, start) = (Pace::default(), Instant::now());
+        let (mut detector, start) = (StallDetector::default(), Instant::now());
         let mut after = |seconds, moved| {
-            pace.check(Some(Peer::Client), 8000, moved, start + Duration::from_secs(seconds))
+            detector.check(Some(Peer::Client), 8000, moved, start + Duration::from_secs(seconds))
         };
         assert_eq!(
             [after(0, 0), after(1, 1000), after(2, 2000), after(3, 2010)],

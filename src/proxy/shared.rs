@@ -4,103 +4,125 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use kafka_protocol::messages::ApiKey;
 use tokio::sync::{mpsc, oneshot};
 
+use super::client_log::{RateLimitedLog, RecentRefusal};
 use super::hints::Hints;
-use super::journal::{Journal, RecentRefusal};
 use super::memory::Budget;
-use super::seats::Seats;
+use super::registry::ConnectionRegistry;
 use crate::config::Listen;
 use crate::metrics::Metrics;
-use crate::net::{Dialler, Door};
+use crate::net::{ClientAcceptor, Dialler};
 use crate::replicas::Unsettled;
-use crate::session::{Found, Lookup, World};
+use crate::session::{Lookup, LookupResult};
+use crate::view::RoutingSnapshot;
 
-const ASKS: usize = 1024;
+const QUEUED_LOOKUPS: usize = 1024;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What clients send for as long as they run. Any other request is work that a drain waits for.
+const BACKGROUND: [ApiKey; 9] = [
+    ApiKey::Fetch,
+    ApiKey::ShareFetch,
+    ApiKey::Heartbeat,
+    ApiKey::ConsumerGroupHeartbeat,
+    ApiKey::ShareGroupHeartbeat,
+    ApiKey::Metadata,
+    ApiKey::ApiVersions,
+    ApiKey::ListOffsets,
+    ApiKey::FindCoordinator,
+];
 
 /// Everything that a reload or a probe can change.
 #[derive(Clone)]
-pub(crate) struct Snapshot {
-    pub world: Arc<World>,
-    pub door: Arc<Door>,
+pub(crate) struct ProxySnapshot {
+    pub routing: Arc<RoutingSnapshot>,
+    pub acceptor: Arc<ClientAcceptor>,
     /// One for each of the world's clusters.
     pub diallers: Vec<Arc<Dialler>>,
 }
 
 /// A look-up that a frame waits for.
-pub(crate) struct Ask {
+pub(crate) struct LookupRequest {
     pub cluster: usize,
     pub lookup: Lookup,
     /// As the connection last saw it.
     pub unsettled: Arc<Unsettled>,
     /// Whatever the look-up changes must be published before this is answered.
-    pub done: oneshot::Sender<Found>,
+    pub done: oneshot::Sender<LookupResult>,
 }
 
-pub(crate) struct Hub {
+pub(crate) struct ProxyShared {
     pub(super) max_request_size: usize,
     pub(super) frame_timeout: Duration,
     pub(super) metrics: Arc<Metrics>,
     pub(super) budget: Budget,
-    pub(super) seats: Seats,
-    pub(super) journal: Journal,
+    pub(super) connections: ConnectionRegistry,
+    pub(super) log: RateLimitedLog,
     pub hints: Hints,
     /// Set when the drain begins: until when clients are known to be at work.
     pub(super) busy_until: OnceLock<Mutex<Instant>>,
     /// Set when the drain's grace period is over: by when connections must have closed.
     pub(super) close_by: OnceLock<Instant>,
-    snapshot: ArcSwap<Snapshot>,
-    asks: mpsc::Sender<Ask>,
+    snapshot: ArcSwap<ProxySnapshot>,
+    lookups: mpsc::Sender<LookupRequest>,
 }
 
-impl Hub {
+impl ProxyShared {
     pub fn new(
         listen: &Listen,
         metrics: Arc<Metrics>,
-        snapshot: Snapshot,
-    ) -> (Arc<Self>, mpsc::Receiver<Ask>) {
-        let (asks, asked) = mpsc::channel(ASKS);
-        let hub = Self {
+        snapshot: ProxySnapshot,
+    ) -> (Arc<Self>, mpsc::Receiver<LookupRequest>) {
+        let (lookups, asked) = mpsc::channel(QUEUED_LOOKUPS);
+        let proxy = Self {
             max_request_size: listen.max_request_size,
             frame_timeout: listen.frame_timeout,
             metrics,
             budget: Budget::new(listen.memory_budget),
-            seats: Seats::default(),
-            journal: Journal::default(),
+            connections: ConnectionRegistry::default(),
+            log: RateLimitedLog::default(),
             hints: Hints::default(),
             busy_until: OnceLock::new(),
             close_by: OnceLock::new(),
             snapshot: ArcSwap::from_pointee(snapshot),
-            asks,
+            lookups,
         };
-        hub.upkeep();
-        (Arc::new(hub), asked)
+        proxy.maintain();
+        (Arc::new(proxy), asked)
     }
 
     /// Each connection takes the snapshot before its next frame, and an idle one at once.
-    pub fn publish(&self, snapshot: Snapshot) {
+    pub fn publish(&self, snapshot: ProxySnapshot) {
         self.snapshot.store(Arc::new(snapshot));
-        self.seats.nudge_all();
+        self.connections.wake_all();
     }
 
-    pub fn snapshot(&self) -> Arc<Snapshot> {
+    pub fn snapshot(&self) -> Arc<ProxySnapshot> {
         self.snapshot.load_full()
     }
 
     /// The newest published epoch that every connection has reached.
     pub fn oldest_epoch(&self) -> u64 {
-        self.seats.oldest_epoch(self.snapshot().world.epoch)
+        self.connections.oldest_epoch(self.snapshot().routing.epoch)
     }
 
     /// Open connections by range.
     pub fn connections(&self) -> [usize; 3] {
-        self.seats.by_range()
+        self.connections.by_range()
     }
 
     /// The latest first.
     pub fn recent_refusals(&self) -> Vec<RecentRefusal> {
-        self.journal.recent_refusals()
+        self.log.recent_refusals()
+    }
+
+    /// A request for this API is next, and will be taken at `at`.
+    pub(super) fn note_request(&self, key: i16, at: Instant) {
+        if self.busy_until.get().is_some() && !BACKGROUND.iter().any(|api| *api as i16 == key) {
+            self.note_work(at);
+        }
     }
 
     /// Prolongs the grace period, if the bridge is draining.
@@ -116,11 +138,11 @@ impl Hub {
         cluster: usize,
         lookup: Lookup,
         unsettled: Arc<Unsettled>,
-    ) -> impl Future<Output = Found> + use<> {
-        let asks = self.asks.clone();
+    ) -> impl Future<Output = LookupResult> + use<> {
+        let lookups = self.lookups.clone();
         let asking = async move {
             let (done, answer) = oneshot::channel();
-            asks.send(Ask { cluster, lookup, unsettled, done }).await.ok()?;
+            lookups.send(LookupRequest { cluster, lookup, unsettled, done }).await.ok()?;
             answer.await.ok()
         };
         async {
@@ -129,9 +151,9 @@ impl Hub {
     }
 
     /// To be called once a second.
-    pub(super) fn upkeep(&self) {
+    pub(super) fn maintain(&self) {
         self.budget.trim();
         self.metrics.memory(self.budget.held(), self.budget.total);
-        self.journal.upkeep(Instant::now());
+        self.log.maintain(Instant::now());
     }
 }

@@ -23,7 +23,7 @@ impl fmt::Display for Peer {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Ending {
+pub(super) enum CloseReason {
     #[error("the {0} closed the connection")]
     HungUp(Peer),
     #[error("the connection to the client failed: {0}")]
@@ -63,20 +63,20 @@ pub(super) enum Ending {
     Shutdown,
 }
 
-impl From<net::Error> for Ending {
+impl From<net::Error> for CloseReason {
     fn from(error: net::Error) -> Self {
         Self::Net(Box::new(error))
     }
 }
 
-impl Ending {
+impl CloseReason {
     pub fn of_client(error: ReadError, logged_in: bool) -> Self {
         match error {
             ReadError::Ended => Self::HungUp(Peer::Client),
             ReadError::Io(error) if is_hang_up(&error) => Self::HungUp(Peer::Client),
             ReadError::Io(error) => Self::ClientFailed(error),
             ReadError::TooLarge { prefix, limit } => {
-                match (net::mistake(prefix), u32::from_be_bytes(prefix)) {
+                match (net::detect_wrong_protocol(prefix), u32::from_be_bytes(prefix)) {
                     (Some(mistake), _) => Self::NotKafka(mistake),
                     (None, size) if logged_in => Self::RequestTooLarge { size, limit },
                     (None, size) => Self::TooLargeBeforeLogin { size, limit },

@@ -13,7 +13,7 @@ use crate::kafka::Frame;
 use crate::net::Stream;
 use crate::proxy::outbox::Outbox;
 use crate::proxy::reader::{FrameReader, ReadError};
-use crate::session::Found;
+use crate::session::LookupResult;
 
 /// How long a peer gets to read its last bytes and hang up.
 const LINGER: Duration = Duration::from_secs(1);
@@ -21,13 +21,13 @@ const LINGER: Duration = Duration::from_secs(1);
 /// A frame that waits for a look-up.
 pub(super) struct Parked {
     pub frame: Bytes,
-    pub found: Pin<Box<dyn Future<Output = Found> + Send>>,
+    pub found: Pin<Box<dyn Future<Output = LookupResult> + Send>>,
 }
 
 /// A frame, with its look-up's result if it was parked.
-type Taken = (Bytes, Option<Box<Found>>);
+type Taken = (Bytes, Option<Box<LookupResult>>);
 
-pub(super) struct Side {
+pub(super) struct Socket {
     pub stream: Stream,
     pub reader: FrameReader,
     pub outbox: Outbox,
@@ -38,7 +38,7 @@ pub(super) struct Side {
     pub writing: bool,
 }
 
-impl Side {
+impl Socket {
     pub fn new(stream: Stream, reader: FrameReader) -> Self {
         Self {
             stream,

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::{Flow, Limits, Refusal};
+use super::{Limits, Refusal};
+use crate::routing::ConnectionId;
 use crate::topics::{ClusterTopic, Directory, Topic};
 
 /// Long enough for a creation to finish, and to show in every broker's metadata.
@@ -15,10 +16,10 @@ const TALLY_KEPT: Duration = Duration::from_secs(1);
 
 /// Partitions of one cluster that were granted, and may not be in the catalog yet.
 #[derive(Default)]
-pub(crate) struct Ledger(Mutex<Book>);
+pub(crate) struct PartitionReservations(Mutex<Table>);
 
 #[derive(Default)]
-struct Book {
+struct Table {
     grants: HashMap<ClusterTopic, Vec<Grant>>,
     /// A request may name 100,000 topics, so the grants are added up once for each request.
     tallies: HashMap<Holder, Tally>,
@@ -31,7 +32,7 @@ struct Tally {
 }
 
 /// The connection that asked, or nothing for the bridge itself.
-type Holder = Option<Flow>;
+type Holder = Option<ConnectionId>;
 
 struct Grant {
     holder: Holder,
@@ -40,7 +41,7 @@ struct Grant {
     until: Instant,
 }
 
-impl Ledger {
+impl PartitionReservations {
     /// Grants `topic` a total of `partitions`, if the limits allow it.
     pub fn reserve(
         &self,
@@ -54,17 +55,17 @@ impl Ledger {
         limits.check_partitions(partitions)?;
         // The broker refuses a count below one.
         let Some(limit) = limits.max_partitions.filter(|_| partitions > 0) else { return Ok(()) };
-        let mut book = self.book();
-        let promised = book.promised(holder, directory, now);
-        let had = book.grants.get(&topic.cluster).map_or(0, |grants| largest(grants));
+        let mut table = self.table();
+        let promised = table.promised(holder, directory, now);
+        let had = table.grants.get(&topic.cluster).map_or(0, |grants| largest(grants));
         let more = beyond(partitions, had.max(directory.partitions_of(&topic.cluster)));
         let total = directory.partitions() + promised + more;
         if more > 0 && total > limit {
             return Err(Refusal::TotalPartitions { total, limit });
         }
-        book.tallies.values_mut().for_each(|tally| tally.promised += more);
+        table.tallies.values_mut().for_each(|tally| tally.promised += more);
         let (grants, until) =
-            (book.grants.entry(topic.cluster.clone()).or_default(), now + RESERVED_FOR);
+            (table.grants.entry(topic.cluster.clone()).or_default(), now + RESERVED_FOR);
         match grants.iter_mut().find(|grant| (grant.holder, grant.until) == (holder, until)) {
             Some(repeated) => repeated.partitions = repeated.partitions.max(partitions),
             None => grants.push(Grant { holder, partitions, until }),
@@ -74,7 +75,7 @@ impl Ledger {
 
     /// Takes back the holder's last grant: the change failed, or was a dry run.
     pub fn release(&self, holder: Holder, topic: &ClusterTopic) {
-        if let Some(grants) = self.book().grants.get_mut(topic)
+        if let Some(grants) = self.table().grants.get_mut(topic)
             && let Some(last) = grants.iter().rposition(|grant| grant.holder == holder)
         {
             grants.remove(last);
@@ -83,15 +84,15 @@ impl Ledger {
 
     /// Takes back every grant of a topic that was deleted.
     pub fn forget(&self, topic: &ClusterTopic) {
-        self.book().grants.remove(topic);
+        self.table().grants.remove(topic);
     }
 
-    fn book(&self) -> MutexGuard<'_, Book> {
+    fn table(&self) -> MutexGuard<'_, Table> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Book {
+impl Table {
     fn promised(&mut self, holder: Holder, directory: &Directory, now: Instant) -> u64 {
         if let Some(tally) = self.tallies.get(&holder).filter(|tally| tally.at == now) {
             return tally.promised;
@@ -130,13 +131,20 @@ mod tests {
         let limits = Limits { max_partitions: Some(10), ..Limits::default() };
         let directory =
             Directory::new(Default::default(), Default::default(), "", &Catalog::default());
-        let (ledger, start) = (Ledger::default(), Instant::now());
+        let (reservations, start) = (PartitionReservations::default(), Instant::now());
         let topic = |name| directory.by_client_name(name).unwrap().unwrap();
-        let reserve = |flow, name, partitions, now| {
-            ledger.reserve(Some(Flow(flow)), &limits, &directory, &topic(name), partitions, now)
+        let reserve = |connection, name, partitions, now| {
+            reservations.reserve(
+                Some(ConnectionId(connection)),
+                &limits,
+                &directory,
+                &topic(name),
+                partitions,
+                now,
+            )
         };
         assert_eq!([reserve(1, "a", 10, start), reserve(2, "a", 8, start)], [Ok(()), Ok(())]);
-        ledger.release(Some(Flow(1)), &topic("a").cluster);
+        reservations.release(Some(ConnectionId(1)), &topic("a").cluster);
         let over = Refusal::TotalPartitions { total: 11, limit: 10 };
         assert_eq!([reserve(3, "b", 3, start), reserve(3, "b", 2, start)], [Err(over), Ok(())]);
         assert_eq!(reserve(3, "c", 10, start + RESERVED_FOR), Ok(()));
@@ -147,13 +155,22 @@ mod tests {
         let limits = Limits { max_partitions: Some(20_000), ..Limits::default() };
         let directory =
             Directory::new(Default::default(), Default::default(), "", &Catalog::default());
-        let (ledger, now) = (Ledger::default(), Instant::now());
-        let reserve = |flow, name: &str, partitions| {
+        let (reservations, now) = (PartitionReservations::default(), Instant::now());
+        let reserve = |connection, name: &str, partitions| {
             let topic = directory.by_client_name(name).unwrap().unwrap();
-            ledger.reserve(Some(Flow(flow)), &limits, &directory, &topic, partitions, now).is_ok()
+            reservations
+                .reserve(
+                    Some(ConnectionId(connection)),
+                    &limits,
+                    &directory,
+                    &topic,
+                    partitions,
+                    now,
+                )
+                .is_ok()
         };
         assert!((0..1000).all(|n| reserve(1, "same", 1) && reserve(1, &format!("none{n}"), 0)));
-        assert_eq!(ledger.book().grants.values().flatten().count(), 1);
+        assert_eq!(reservations.table().grants.values().flatten().count(), 1);
         assert_eq!((0..30_000).filter(|n| reserve(n % 2, &format!("t{n}"), 1)).count(), 19_999);
     }
 }

@@ -1,7 +1,7 @@
 //! Tells from a client's first bytes that it speaks something else than the port does.
 
 /// The cause and the fix, if these four bytes are a known start of something other than a frame.
-pub(crate) fn mistake(first: [u8; 4]) -> Option<&'static str> {
+pub(crate) fn detect_wrong_protocol(first: [u8; 4]) -> Option<&'static str> {
     match &first {
         [0x16, 0x03, ..] => Some(
             "the client speaks TLS, but this port is plaintext; set `security.protocol=PLAINTEXT` \

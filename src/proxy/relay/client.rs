@@ -1,0 +1,31 @@
+//! A connection's client half.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::socket::Socket;
+use crate::net::{self, AcceptedClient, ClientAcceptor, Credentials};
+use crate::proxy::reader::FrameReader;
+
+pub(super) struct ClientHalf {
+    pub socket: Socket,
+    pub peer: SocketAddr,
+    credentials: Credentials,
+    /// The settings that last admitted the client. Nothing until the first check.
+    acceptor: Option<Arc<ClientAcceptor>>,
+}
+
+impl ClientHalf {
+    pub fn new(client: AcceptedClient, reader: FrameReader) -> Self {
+        let AcceptedClient { stream, peer, credentials, .. } = client;
+        Self { socket: Socket::new(stream, reader), peer, credentials, acceptor: None }
+    }
+
+    /// Fails if the settings have changed, and no longer admit the client.
+    pub fn check_again(&mut self, acceptor: &Arc<ClientAcceptor>) -> Result<(), net::Error> {
+        match self.acceptor.replace(acceptor.clone()) {
+            Some(old) if Arc::ptr_eq(&old, acceptor) => Ok(()),
+            _ => acceptor.still_admits(self.peer, &self.credentials),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Why a session ends.
+
+use crate::kafka::{Api, Malformed};
+use crate::topics::ClientTopic;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Close {
+    #[error("the client's request is malformed: {0}")]
+    BadRequest(Malformed),
+    #[error("the client asked for {} v{version}, which is not offered", Api::label(*.key))]
+    NotOffered { key: i16, version: i16 },
+    #[error("the broker's response is malformed: {0}")]
+    BadResponse(Malformed),
+    #[error("the broker sent a response with correlation id {0} out of turn")]
+    StrayResponse(i32),
+    #[error("the client tried a SASL login, but the cluster is not set to SASL passthrough")]
+    UnexpectedLogin,
+    #[error("the client sent {0} without a SASL login, which passthrough requires")]
+    NotLoggedIn(&'static str),
+    #[error("SASL passthrough was turned on or off; the client must connect again")]
+    PassthroughChanged,
+    #[error("a Produce with acks=0 was refused, and closing is the only way to say so")]
+    RefusedUnacknowledged,
+    #[error("the port leads to another broker now")]
+    BrokerChanged,
+    #[error("the producer range has changed clusters")]
+    FailedOver,
+    #[error("{0} leads to another topic now")]
+    Repointed(ClientTopic),
+}
+
+impl Close {
+    /// The `reason` label of the metric.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::BadRequest(_) | Self::NotOffered { .. } => "bad_request",
+            Self::BadResponse(_) | Self::StrayResponse(_) => "bad_response",
+            Self::UnexpectedLogin | Self::NotLoggedIn(_) | Self::PassthroughChanged => "login",
+            Self::RefusedUnacknowledged => "refused",
+            Self::BrokerChanged | Self::FailedOver | Self::Repointed(_) => "rerouted",
+        }
+    }
+
+    /// Whether it is part of normal work, and nobody's fault.
+    pub fn is_routine(&self) -> bool {
+        self.label() == "rerouted"
+    }
+}
