@@ -137,7 +137,7 @@ async fn add_headers(mut response: Response) -> Response {
 async fn metrics(State(control): State<Arc<Control>>) -> impl IntoResponse {
     (
         [("content-type", "text/plain; version=0.0.4; charset=utf-8")],
-        report::render_metrics(&control),
+        report::scrape::render(&control),
     )
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use crate::control::Control;
-use crate::metrics::TopicTotals;
+
 use crate::throttle::{Direction, QuotaScope, Quotas};
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -49,7 +49,7 @@ impl TrafficMeter {
     pub async fn run(&self, control: &Control) {
         let mut last = Instant::now();
         loop {
-            let (topics, now) = (control.metrics.topic_totals(), Instant::now());
+            let (topics, now) = (control.metrics.topic_bytes(), Instant::now());
             self.readings().take(topics, &control.proxy.snapshot().routing.quotas, now - last);
             last = now;
             sleep(INTERVAL).await;
@@ -66,15 +66,15 @@ impl TrafficMeter {
 }
 
 impl Readings {
-    fn take(&mut self, totals: Vec<TopicTotals>, quotas: &Quotas, elapsed: Duration) {
+    fn take(
+        &mut self,
+        topic_bytes: BTreeMap<String, [u64; 2]>,
+        quotas: &Quotas,
+        elapsed: Duration,
+    ) {
         let seconds = elapsed.max(INTERVAL).as_secs_f64();
         let rate = |before: u64, now: u64| (now.saturating_sub(before) as f64 / seconds) as u64;
 
-        let mut topic_bytes = BTreeMap::<String, [u64; 2]>::new();
-        for TopicTotals { topic, bytes, .. } in totals {
-            let sum = topic_bytes.entry(topic).or_default();
-            *sum = [sum[0] + bytes[0], sum[1] + bytes[1]];
-        }
         let topics = topic_bytes.iter().filter_map(|(topic, now)| {
             let before = self.topic_bytes.get(topic).copied().unwrap_or_default();
             (before != *now).then(|| (topic.clone(), [0, 1].map(|n| rate(before[n], now[n]))))
@@ -114,17 +114,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rates_add_up_over_clusters_and_history_is_bounded() {
-        let on = |cluster: &str, bytes| TopicTotals {
-            cluster: cluster.into(),
-            topic: "orders".into(),
-            namespace: "default".into(),
-            bytes: [bytes, 0],
-            records: [0; 2],
-        };
+    fn the_history_of_rates_is_bounded() {
         let mut readings = Readings::default();
         for n in 0..SAMPLES as u64 + 10 {
-            let totals = vec![on("dca", 100 * n), on("dcb", 20 * n)];
+            let totals = [("orders".into(), [120 * n, 0])].into();
             readings.take(totals, &Quotas::default(), Duration::from_secs(4));
         }
         let Traffic { series, topics, .. } = readings.traffic;

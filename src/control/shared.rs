@@ -113,7 +113,7 @@ impl Control {
         let routing = state.settle(self.proxy.oldest_epoch(), now());
         let (before, network) = (self.proxy.snapshot(), self.network.load());
         if routing.activation.number != before.routing.activation.number && !was_starting {
-            self.metrics.failover(&state.clusters[state.active()].code);
+            self.metrics.failover(&state.clusters[state.active()].code, 1);
         }
         // A reload always makes a new door, which stands for the diallers too.
         if !Arc::ptr_eq(&routing, &before.routing)

@@ -1,14 +1,14 @@
 //! Every metric's name and help text.
 
 #[derive(Clone, Copy)]
-pub(super) struct Name {
+pub(crate) struct Name {
     pub name: &'static str,
     pub help: &'static str,
 }
 
 macro_rules! names {
     ($prefix:literal: $($constant:ident $name:literal $help:literal;)*) => {
-        $(pub(super) const $constant: Name = Name { name: concat!($prefix, $name), help: $help };)*
+        $(pub(crate) const $constant: Name = Name { name: concat!($prefix, $name), help: $help };)*
     };
 }
 

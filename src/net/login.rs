@@ -7,11 +7,10 @@ use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use secrecy::{ExposeSecret, SecretString};
-use uuid::Uuid;
 
 use super::error::{Fault, Kind, quoted};
 use super::oauth::Tokens;
-use super::scram::{Opening, Scram};
+use super::scram::Scram;
 use super::stream::Stream;
 use super::wire;
 use crate::config::security::{Mechanism, Sasl};
@@ -49,7 +48,7 @@ impl Account {
     pub fn new(sasl: &Sasl) -> Self {
         match sasl.clone() {
             Sasl::Password { mechanism, username, password } => {
-                let scram = Scram::new(mechanism, &password);
+                let scram = Scram::new(mechanism, &username, &password);
                 Self::Password { mechanism, username, password, scram }
             }
             Sasl::OAuth(oauth) => Self::OAuth(Arc::new(Tokens::new(oauth))),
@@ -70,7 +69,7 @@ impl Account {
             Self::Password { mechanism, username, password, scram } => {
                 handshake(stream, *mechanism).await?;
                 if let Some(scram) = scram {
-                    self.scram(stream, scram, username, password).await?
+                    self.scram(stream, scram, password).await?
                 } else {
                     let message = format!("\0{username}\0{}", password.expose_secret());
                     self.send(stream, message.into(), password).await?.1
@@ -86,17 +85,16 @@ impl Account {
         &self,
         stream: &mut Stream,
         scram: &Scram,
-        username: &str,
         password: &SecretString,
     ) -> Result<Option<Duration>, Fault> {
-        let failed = |why: &str| Kind::Login.because(format!("{} failed: {why}", self.describe()));
-        let opening = Opening::new(username, Uuid::new_v4().simple().to_string());
-        let (challenge, _) = self.send(stream, opening.message().into(), password).await?;
-        let proof = scram.prove(&opening, &challenge).await.map_err(failed)?;
-        let (answer, lifetime) = self.send(stream, proof.message.clone().into(), password).await?;
-        proof.is_answered_by(&answer).then_some(lifetime).ok_or_else(|| {
-            failed("the broker did not prove that it knows the password; check its address")
-        })
+        let failed =
+            |why: String| Kind::Login.because(format!("{} failed: {why}", self.describe()));
+        let (exchange, first) = scram.start().map_err(failed)?.step(None).await.map_err(failed)?;
+        let (challenge, _) = self.send(stream, first.into(), password).await?;
+        let (exchange, proof) = exchange.step(Some(challenge)).await.map_err(failed)?;
+        let (answer, lifetime) = self.send(stream, proof.into(), password).await?;
+        let unproved = "the broker did not prove that it knows the password; check its address";
+        exchange.step(Some(answer)).await.map(|_| lifetime).map_err(|_| failed(unproved.into()))
     }
 
     async fn bearer(

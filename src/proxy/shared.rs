@@ -153,6 +153,7 @@ impl ProxyShared {
     /// To be called once a second.
     pub(super) fn maintain(&self) {
         self.budget.trim();
+        self.metrics.maintain();
         self.metrics.memory(self.budget.held(), self.budget.total);
         self.log.maintain(Instant::now());
     }

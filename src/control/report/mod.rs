@@ -1,5 +1,6 @@
 //! Readiness, the status and the control plane's metrics.
 
+pub(crate) mod scrape;
 pub(super) mod status;
 mod warnings;
 
@@ -133,7 +134,7 @@ pub(crate) fn aliases(control: &Control) -> Vec<AliasRow> {
     rows
 }
 
-fn alias_states(
+pub(super) fn alias_states(
     state: &ControlState,
 ) -> impl Iterator<Item = (&ShortName, &ClusterTopic, &'static str)> {
     let (repointer, is_starting) = (&state.repointer, state.is_starting());
@@ -152,21 +153,4 @@ fn alias_states(
         };
         (name, topic, alias_state)
     })
-}
-
-/// Gauges are read at the scrape, so that they cannot fall behind.
-pub(crate) fn render_metrics(control: &Control) -> String {
-    let (state, metrics) = (control.state(), &control.metrics);
-    for cluster in (0..state.clusters.len()).map(|index| cluster_status(&state, index)) {
-        metrics.cluster(&cluster.code, cluster.up, cluster.active, cluster.brokers.len());
-        metrics.catalog(&cluster.code, cluster.topics);
-    }
-    for wanted in ["connected", "disconnected", "pending"] {
-        metrics.aliases(wanted, alias_states(&state).filter(|(.., own)| *own == wanted).count());
-    }
-    warnings::all(&state).iter().for_each(|warning| metrics.warnings(&warning.kind, warning.count));
-    metrics.quotas(&state.routing.quotas);
-    metrics.certificates(&state.config.certificates());
-    drop(state);
-    metrics.render()
 }

@@ -37,7 +37,7 @@ pub(super) fn events(
                 let name = if topic.exists() { &topic.client } else { metrics::OTHER };
                 proxy.metrics.records([cluster, name, &topic.namespace], direction, bytes, records);
             }
-            Event::Replied { api, took } => proxy.metrics.answered(api.key as i16, took),
+            Event::Replied { api, took } => proxy.metrics.answered(api, took),
             Event::Throttled { direction, time } => proxy.metrics.throttled(direction, time),
             Event::Hint(hint) => proxy.hints.add(session.route().cluster, hint),
             Event::Refused { api, subject, refusal } => {
