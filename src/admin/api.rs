@@ -81,7 +81,7 @@ impl Api {
 }
 
 async fn certificates(api: Shared) -> Json<Vec<Value>> {
-    let expiries = api.control.config().certificates().into_iter();
+    let expiries = crate::config::certificates(&api.control.config()).into_iter();
     let rows =
         expiries.map(|e| json!({ "role": e.role, "subject": e.subject, "not_after": e.not_after }));
     Json(rows.collect())

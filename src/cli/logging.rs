@@ -13,7 +13,7 @@ use crate::config::Log;
 pub(super) fn start(log: &Log) -> anyhow::Result<Option<audit::Flush>> {
     // Libraries are left out: their finer levels dump what goes over the wire, secrets included.
     // What rdkafka has to say comes back as the errors of its calls.
-    let filter = EnvFilter::try_new(format!("hermes_bridge={0},audit={0}", log.level))?;
+    let filter = EnvFilter::try_new(format!("hermes_bridge={0:?},audit={0:?}", log.level))?;
     // Audit events with no message tell of logins, or repeat a line that the log has anyway.
     let has_words = filter_fn(|event| event.fields().field("message").is_some());
     let filter = filter.and(has_words);

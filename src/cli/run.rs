@@ -60,7 +60,7 @@ impl Running {
         // Before any port opens: until then, each of these signals would kill the process.
         let hang_up = signal(SignalKind::hangup())?;
         let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-        config.notes().iter().for_each(|note| warn!("{note}"));
+        crate::config::warnings(&config).iter().for_each(|note| warn!("{note}"));
         let port = admin::Port::bind(&config).await?;
         let bridge = Bridge::start(config)?;
         Ok(Self { admin: port.serve(bridge.control.clone()), bridge, hang_up, stops })

@@ -46,7 +46,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut checks = Vec::new();
     if let Some(config) = &config {
-        config.notes().iter().for_each(|note| eprintln!("warning: {}", inert(note)));
+        crate::config::warnings(&config)
+            .iter()
+            .for_each(|note| eprintln!("warning: {}", inert(note)));
         checks.extend(diagnose::clusters(config).await?);
     }
     if let Some(plan) = plan {

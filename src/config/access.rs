@@ -1,45 +1,49 @@
 //! `[[access]]`: who may use which topics, groups and transactional ids.
 
-use super::field::Field;
+use super::key::{Key, List};
 use super::naming::short;
-use super::reader::Table;
+use super::values::Text;
 use crate::policy::{Pattern, Rule};
 use crate::topics::{DEFAULT_NAMESPACE, Naming};
 
-pub(super) fn read_all(top: &Table, naming: &Naming, authenticated: bool) -> Vec<Rule> {
-    let rule = |table: &Table| {
-        let topics = |key| patterns(&table.field(key), |text| topic_pattern(text, naming));
-        let ids = |key| patterns(&table.field(key), id_pattern);
-        Rule {
-            identity: identity(&table.field("identity").required(), authenticated)
-                .unwrap_or_default(),
-            read: topics("read"),
-            write: topics("write"),
-            admin: topics("admin"),
-            groups: ids("groups"),
-            transactional_ids: ids("transactional_ids"),
-        }
-    };
-    let field = top.field("access");
-    if field.list().is_some_and(|rules| rules.is_empty()) {
-        field
-            .problem("with no rule, every client may do everything; add a rule or remove this key");
+#[derive(serde::Deserialize)]
+pub(super) struct AccessKeys {
+    identity: Key<Text>,
+    read: List<Text>,
+    write: List<Text>,
+    admin: List<Text>,
+    groups: List<Text>,
+    transactional_ids: List<Text>,
+}
+
+pub(super) fn read_all(all: &List<AccessKeys>, naming: &Naming, authenticated: bool) -> Vec<Rule> {
+    if all.is_empty() {
+        all.problem("with no rule, every client may do everything; add a rule or remove this key");
     }
-    field.tables().iter().map(rule).collect()
+    let topics = |key| patterns(key, |text| topic_pattern(text, naming));
+    let rules = all.elements().map(|(_, keys)| Rule {
+        identity: identity(keys.identity.required(), authenticated).unwrap_or_default(),
+        read: topics(&keys.read),
+        write: topics(&keys.write),
+        admin: topics(&keys.admin),
+        groups: patterns(&keys.groups, id_pattern),
+        transactional_ids: patterns(&keys.transactional_ids, id_pattern),
+    });
+    rules.collect()
 }
 
 /// `authenticated` says whether clients prove any identity.
-pub(super) fn identity(field: &Field, authenticated: bool) -> Option<String> {
-    let text = field.text()?;
+pub(super) fn identity(key: &Key<Text>, authenticated: bool) -> Option<String> {
+    let text = key.get()?;
     let name = match text.split_once(':') {
         // Kafka's own ACLs write a principal with this prefix.
         Some((kind, name)) if kind.trim().eq_ignore_ascii_case("user") => name.trim(),
-        _ => text,
+        _ => &text,
     };
     if name.is_empty() {
-        field.problem("names nobody; add the user's name");
+        key.problem("names nobody; add the user's name");
     } else if name != "*" && !authenticated {
-        field.problem(
+        key.problem(
             "no client can prove this identity; set `listen.tls.client_ca` or pass SASL logins \
              through, or write \"*\" for every client",
         );
@@ -47,9 +51,8 @@ pub(super) fn identity(field: &Field, authenticated: bool) -> Option<String> {
     Some(name.into())
 }
 
-fn patterns(field: &Field, read: impl Fn(&str) -> Result<Pattern, String>) -> Vec<Pattern> {
-    let elements = field.list().unwrap_or_default();
-    elements.iter().filter_map(|element| element.check(read(element.text()?))).collect()
+fn patterns(key: &List<Text>, read: impl Fn(&str) -> Result<Pattern, String>) -> Vec<Pattern> {
+    key.elements().filter_map(|(place, text)| place.check(read(text))).collect()
 }
 
 fn topic_pattern(text: &str, naming: &Naming) -> Result<Pattern, String> {

@@ -4,15 +4,29 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::key::{self, Key};
 use super::naming::short;
 use super::problem::Problems;
-use super::reader::{self, Table};
+use super::reader;
+use super::values::{Flag, Text};
 use crate::topics::{Alias, AliasSource, ClusterTopic, Naming};
 
 pub(crate) const MAX_ALIAS_FILE: u64 = 32 << 20;
 const MAX_ALIASES: usize = 200_000;
 /// The file is parsed in parts of about this size, which bounds the parser's memory.
 const PART: usize = 64 << 10;
+
+#[derive(serde::Deserialize)]
+struct FileKeys {
+    alias: key::List<AliasKeys>,
+}
+
+#[derive(serde::Deserialize)]
+struct AliasKeys {
+    name: Key<Text>,
+    topic: Key<Text>,
+    force: Key<Flag>,
+}
 
 pub(crate) fn load_aliases(path: &Path, naming: &Naming) -> Result<Vec<Alias>, Problems> {
     parse_aliases(&reader::read_text(path, MAX_ALIAS_FILE)?, path, naming)
@@ -40,7 +54,7 @@ pub(crate) fn parse_aliases(
             );
             return Err(Problems::one(path.display(), fix));
         }
-        let read = reader::read(part, path, |top| list.read(top, naming));
+        let read = reader::read(part, path, |_, keys| list.read(keys, naming));
         if let Err(more) = read.map_err(|more| more.below(list.lines_before)) {
             problems = problems.into_iter().chain([more]).reduce(|all, more| all.and(Some(more)));
         }
@@ -98,23 +112,22 @@ impl List {
         let (names, topics) = (HashMap::with_capacity(count), HashMap::with_capacity(count));
         Self { aliases: Vec::with_capacity(count), lines_before: 0, names, topics }
     }
-    fn read(&mut self, top: &Table, naming: &Naming) {
-        for table in top.tables("alias") {
-            let alias = self.read_one(&table, naming);
+    fn read(&mut self, file: FileKeys, naming: &Naming) {
+        for (_, keys) in file.alias.elements() {
+            let alias = self.read_one(keys, naming);
             self.aliases.extend(alias);
         }
     }
 
-    fn read_one(&mut self, table: &Table, naming: &Naming) -> Option<Alias> {
-        let (name_field, topic_field) =
-            (table.field("name").required(), table.field("topic").required());
-        let force = table.field("force").bool().unwrap_or(false);
-        let name = name_field.text().and_then(|text| name_field.check(alias_name(text, naming)));
+    fn read_one(&mut self, keys: &AliasKeys, naming: &Naming) -> Option<Alias> {
+        let (name_field, topic_field, force) =
+            (keys.name.required(), keys.topic.required(), keys.force.or(false));
+        let name = name_field.get().and_then(|text| name_field.check(alias_name(&text, naming)));
         let topic =
-            topic_field.text().and_then(|text| topic_field.check(alias_topic(text, naming)));
+            topic_field.get().and_then(|text| topic_field.check(alias_topic(&text, naming)));
         let (name, topic) = name.zip(topic)?;
         let [name_line, topic_line] =
-            [&name_field, &topic_field].map(|field| self.lines_before + field.line());
+            [name_field, topic_field].map(|field| self.lines_before + field.line.unwrap_or(1));
         if let Some(line) = self.names.insert(name.clone(), name_line) {
             name_field
                 .problem(format_args!("the alias {name} stands on line {line} too; keep one"));

@@ -7,9 +7,48 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 use ureq::http::Uri;
 
-use super::field::Field;
-use super::reader::Table;
+use super::key::{Key, Place};
 use super::security::{Certificate, cas_in};
+use super::values::{File, FilePath, Flag, Number, Secret, Text, Time, ensure, values};
+
+#[derive(serde::Deserialize)]
+pub(super) struct CatalogKeys {
+    aliases_file: Key<FilePath>,
+    sync_interval: Key<Interval>,
+    instance: Key<InstanceKeys>,
+}
+
+#[derive(serde::Deserialize)]
+struct InstanceKeys {
+    url: Key<InstanceUrl>,
+    username: Key<Text>,
+    password: Key<Secret>,
+    token: Key<Secret>,
+    table: Key<Identifier>,
+    alias_column: Key<Identifier>,
+    topic_column: Key<Identifier>,
+    query: Key<Text>,
+    ca: Key<File>,
+    interval: Key<Interval>,
+    timeout: Key<Time>,
+    page_size: Key<Number<2, 10_000>>,
+    allow_empty: Key<Flag>,
+}
+
+values! {
+    Interval(Duration) = |time: Time| {
+        ensure(time.as_millis() >= 100, "must be at least 100ms").map(|()| time.0)?
+    };
+    InstanceUrl(String) = |text: Text| instance_url(&text).ok_or(
+        r#"must be an https address with no login or path, such as "https://acme.service-now.com""#,
+    )?;
+    Identifier(String) = |text: Text| {
+        let fits = text.starts_with(|c: char| c.is_ascii_alphabetic())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'));
+        ensure(fits, "must be the name, not the label: letters, digits, '_' and '.'")?;
+        text.to_ascii_lowercase()
+    };
+}
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct CatalogSettings {
@@ -19,13 +58,11 @@ pub(crate) struct CatalogSettings {
 }
 
 impl CatalogSettings {
-    pub(super) fn read(table: &Table) -> Self {
-        let sync_interval =
-            interval(&table.field("sync_interval")).unwrap_or(Duration::from_mins(5));
+    pub(super) fn read(keys: &CatalogKeys) -> Self {
         Self {
-            aliases_file: table.field("aliases_file").path(),
-            sync_interval,
-            instance: table.table("instance").map(|table| TableApi::read(&table)),
+            aliases_file: keys.aliases_file.get(),
+            sync_interval: keys.sync_interval.or(Duration::from_mins(5)),
+            instance: keys.instance.value.as_ref().map(|own| TableApi::read(&keys.instance, own)),
         }
     }
 }
@@ -62,58 +99,36 @@ impl PartialEq for Authorization {
 }
 
 impl TableApi {
-    fn read(table: &Table) -> Self {
-        let name = |key, default: &str| identifier(&table.field(key)).unwrap_or(default.into());
+    fn read(table: &Place, keys: &InstanceKeys) -> Self {
         Self {
-            url: url(&table.field("url").required()).unwrap_or_default(),
-            table: name("table", "sys_kafka_direct_topic"),
-            alias_column: name("alias_column", "sc_topic_alias.name"),
-            topic_column: name("topic_column", "name"),
-            query: table.field("query").text().map(Into::into),
-            authorization: authorization(table).unwrap_or_default(),
-            ca: cas_in(&table.field("ca"), None),
-            interval: interval(&table.field("interval")).unwrap_or(Duration::from_mins(1)),
-            timeout: table.field("timeout").duration().unwrap_or(Duration::from_secs(30)),
-            page_size: table.field("page_size").integer(2..=10_000).unwrap_or(1000),
-            allow_empty: table.field("allow_empty").bool().unwrap_or(false),
+            url: keys.url.required().or(""),
+            table: keys.table.or("sys_kafka_direct_topic"),
+            alias_column: keys.alias_column.or("sc_topic_alias.name"),
+            topic_column: keys.topic_column.or("name"),
+            query: keys.query.get(),
+            authorization: authorization(table, keys).unwrap_or_default(),
+            ca: cas_in(&keys.ca, None),
+            interval: keys.interval.or(Duration::from_mins(1)),
+            timeout: keys.timeout.or(Duration::from_secs(30)),
+            page_size: keys.page_size.or(1000usize),
+            allow_empty: keys.allow_empty.or(false),
         }
     }
 }
 
-fn interval(field: &Field) -> Option<Duration> {
-    let time = field.duration()?;
-    field.check(if time < Duration::from_millis(100) {
-        Err("must be at least 100ms")
-    } else {
-        Ok(time)
-    })
+fn instance_url(text: &str) -> Option<String> {
+    let uri = text.parse::<Uri>().ok()?;
+    let is_bare = uri.scheme_str() == Some("https") && uri.path() == "/" && uri.query().is_none();
+    uri.authority()
+        .filter(|host| is_bare && !host.as_str().contains('@'))
+        .map(|host| format!("https://{host}"))
 }
 
-fn url(field: &Field) -> Option<String> {
-    let uri = field.text()?.parse::<Uri>().ok();
-    let bare =
-        |uri: &Uri| uri.scheme_str() == Some("https") && uri.path() == "/" && uri.query().is_none();
-    let authority = uri.as_ref().filter(|uri| bare(uri)).and_then(Uri::authority);
-    let url =
-        authority.filter(|host| !host.as_str().contains('@')).map(|host| format!("https://{host}"));
-    field.check(url.ok_or(
-        r#"must be an https address with no login or path, such as "https://acme.service-now.com""#,
-    ))
-}
-
-fn identifier(field: &Field) -> Option<String> {
-    let text = field.text()?;
-    let fits = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'));
-    let fix = "must be the name, not the label: letters, digits, '_' and '.'";
-    field.check(fits.then(|| text.to_ascii_lowercase()).ok_or(fix))
-}
-
-fn authorization(table: &Table) -> Option<Authorization> {
-    let [username, password, token] = ["username", "password", "token"].map(|key| table.field(key));
-    let header = match (username.is_set(), password.is_set(), token.is_set()) {
+fn authorization(table: &Place, keys: &InstanceKeys) -> Option<Authorization> {
+    let InstanceKeys { username, password, token, .. } = keys;
+    let header = match (username.is_set, password.is_set, token.is_set) {
         (true, true, false) => {
-            let (user, password) = username.text().zip(password.secret())?;
+            let (user, password) = username.get().zip(password.secret())?;
             if user.contains(':') {
                 username.problem("basic authentication allows no colon in a user's name");
             }

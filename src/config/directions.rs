@@ -4,7 +4,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Admin, Config, Problems, reader};
+use super::operations::Admin;
+use super::problem::Problems;
+use super::reader;
+use super::top::Config;
 use crate::topics::Naming;
 
 const KEYS: [&str; 6] =
@@ -21,7 +24,8 @@ impl Directions {
     pub fn load(path: &Path) -> Result<Self, Problems> {
         let counts = |key: &str| KEYS.iter().any(|start| key.starts_with(start));
         let text = reader::read_text(path, reader::MAX_TOML)?;
-        let (config, _) = reader::read_minding(&text, path, counts, |top| Config::read(top, path))?;
+        let (config, _) =
+            reader::read_minding(&text, path, counts, |top, keys| Config::read(top, keys, path))?;
         let Config { admin, state_dir, naming, catalog, .. } = config;
         Ok(Self { admin, state_dir, naming, aliases_file: catalog.aliases_file })
     }

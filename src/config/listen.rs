@@ -4,9 +4,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use super::bootstrap;
-use super::field::Field;
-use super::reader::Table;
-use super::security::ListenSecurity;
+use super::key::{Key, List};
+use super::security::{AddressRange, Caps, ListenSecurity, ListenTlsKeys};
+use super::values::{Flag, Number, OrUnlimited, Scalar, Size, Text, Time, ensure, values};
 use crate::policy::Limits;
 use crate::routing::{Endpoints, PortRange, Range};
 
@@ -14,6 +14,41 @@ use crate::routing::{Endpoints, PortRange, Range};
 const MOST_PORTS: u16 = 1024;
 /// A frame's length is an i32.
 pub(super) const LARGEST_REQUEST: u64 = i32::MAX as u64;
+
+#[derive(serde::Deserialize)]
+pub(super) struct ListenKeys {
+    pub bind: Key<IpAddress>,
+    advertised_host: Key<Host>,
+    producer: Key<Ports>,
+    consumer1: Key<Ports>,
+    consumer2: Key<Ports>,
+    pub allow_unauthenticated: Key<Flag>,
+    allow: List<AddressRange>,
+    deny: List<AddressRange>,
+    proxy_protocol_from: List<AddressRange>,
+    max_connections: Key<OrUnlimited<Number<1, 10_000_000>>>,
+    max_connections_per_address: Key<OrUnlimited<Number<1, 10_000_000>>>,
+    max_request_size: Key<Size>,
+    max_login_request_size: Key<LoginSize>,
+    memory_budget: Key<Size>,
+    handshake_timeout: Key<Time>,
+    frame_timeout: Key<Time>,
+    drain_timeout: Key<Time>,
+    threads: Key<Number<1, 256>>,
+    tls: Key<ListenTlsKeys>,
+}
+
+values! {
+    IpAddress(IpAddr) = |text: Text| ip_of(&text)
+        .ok_or(r#"must be an IP address without a port, such as "127.0.0.1" or "0.0.0.0""#)?;
+    Host(String) = |text: Text| bootstrap::host(&text)
+        .ok_or("must be a host name or an IP address, with no scheme or port")?;
+    Ports(PortRange) = |text: Scalar| port_range(&text.0)?;
+    LoginSize(usize) = |size: Size| {
+        ensure((1 << 10..=1 << 20).contains(&size.0), "must be between 1 KiB and 1 MiB")?;
+        size.0 as usize
+    };
+}
 
 #[derive(Clone)]
 pub(crate) struct Listen {
@@ -30,21 +65,32 @@ pub(crate) struct Listen {
 }
 
 impl Listen {
-    pub(super) fn read(table: &Table, limits: &Limits) -> Self {
-        let bind = ip_address(&table.field("bind")).unwrap_or(Ipv4Addr::LOCALHOST.into());
-        let advertised_host = advertised_host(&table.field("advertised_host"), bind);
-        let (max_request_size, memory_budget) = memory(table, limits);
-        let seconds =
-            |key, default| table.field(key).duration().unwrap_or(Duration::from_secs(default));
+    pub(super) fn read(keys: &ListenKeys, limits: &Limits) -> Self {
+        let bind = keys.bind.or(Ipv4Addr::LOCALHOST);
+        let (max_request_size, memory_budget) = memory(keys, limits);
+        let caps = Caps {
+            connections: keys.max_connections.or(20_000).unwrap_or(usize::MAX),
+            // Behind NAT or a load balancer, all clients share one address.
+            per_address: keys.max_connections_per_address.or(None).unwrap_or(usize::MAX),
+            login_request_size: keys.max_login_request_size.or(64usize << 10),
+            handshake_timeout: keys.handshake_timeout.or(Duration::from_secs(10)),
+        };
         Self {
             bind,
-            endpoints: Endpoints { advertised_host, ranges: ranges(table) },
+            endpoints: Endpoints {
+                advertised_host: advertised_host(&keys.advertised_host, bind),
+                ranges: ranges(keys),
+            },
             max_request_size,
             memory_budget,
-            frame_timeout: seconds("frame_timeout", 30),
-            drain_timeout: seconds("drain_timeout", 10),
-            threads: table.field("threads").integer(1..=256),
-            security: ListenSecurity::read(table),
+            frame_timeout: keys.frame_timeout.or(Duration::from_secs(30)),
+            drain_timeout: keys.drain_timeout.or(Duration::from_secs(10)),
+            threads: keys.threads.get(),
+            security: ListenSecurity::read(
+                [&keys.allow, &keys.deny, &keys.proxy_protocol_from],
+                &keys.tls,
+                caps,
+            ),
         }
     }
 
@@ -64,17 +110,10 @@ pub(super) fn ip_of(host: &str) -> Option<IpAddr> {
     host.parse().ok()
 }
 
-fn ip_address(field: &Field) -> Option<IpAddr> {
-    let fix = r#"must be an IP address without a port, such as "127.0.0.1" or "0.0.0.0""#;
-    field.check(ip_of(field.text()?).ok_or(fix))
-}
-
-fn advertised_host(field: &Field, bind: IpAddr) -> String {
-    let fix = "must be a host name or an IP address, with no scheme or port";
-    let given = field.text().and_then(|text| field.check(bootstrap::host(text).ok_or(fix)));
-    let host = given.unwrap_or_else(|| match bind {
+fn advertised_host(field: &Key<Host>, bind: IpAddr) -> String {
+    let host = field.get().unwrap_or_else(|| match bind {
         IpAddr::V4(Ipv4Addr::LOCALHOST) => "localhost".into(),
-        _ if field.is_set() => "localhost".into(),
+        _ if field.is_set => "localhost".into(),
         _ => bind.to_string(),
     });
     if ip_of(&host).is_some_and(|ip| ip.is_unspecified()) {
@@ -86,16 +125,15 @@ fn advertised_host(field: &Field, bind: IpAddr) -> String {
     host
 }
 
-fn ranges(table: &Table) -> [PortRange; 3] {
-    let fields = Range::ALL.map(|range| table.field(range.name()));
+fn ranges(keys: &ListenKeys) -> [PortRange; 3] {
+    let fields = [&keys.producer, &keys.consumer1, &keys.consumer2];
     let ranges = Range::ALL.map(|range| {
-        let (field, first) = (&fields[range as usize], 4000 + 100 * range as u16);
-        let given = field.is_set().then(|| port_range(&field.scalar().unwrap_or_default()));
-        given.and_then(|ports| field.check(ports)).unwrap_or(PortRange { first, last: first + 50 })
+        let first = 4000 + 100 * range as u16;
+        fields[range as usize].or(PortRange { first, last: first + 50 })
     });
     for (a, b) in [(0, 1), (0, 2), (1, 2)] {
         if ranges[a].first <= ranges[b].last && ranges[b].first <= ranges[a].last {
-            let (own, other) = if fields[b].is_set() { (b, a) } else { (a, b) };
+            let (own, other) = if fields[b].is_set { (b, a) } else { (a, b) };
             fields[own].problem(format_args!(
                 "{} overlaps `listen.{}`, which is {}; give each range its own ports",
                 ranges[own],
@@ -123,12 +161,12 @@ fn port_range(text: &str) -> Result<PortRange, String> {
     }
 }
 
-fn memory(table: &Table, limits: &Limits) -> (usize, usize) {
+fn memory(keys: &ListenKeys, limits: &Limits) -> (usize, usize) {
     // A request over the cap closes its connection, and clients retry that without end. So a
     // message somewhat over its limit must still fit, and get its error.
     let least = 2 * limits.max_message_size.unwrap_or(0);
-    let field = table.field("max_request_size");
-    let request = field.size().unwrap_or(least.max(16 << 20));
+    let field = &keys.max_request_size;
+    let request = field.or(least.max(16 << 20));
     if request < least {
         let least = enough(least);
         field.problem(format_args!("must be at least twice `limits.max_message_size`: {least}"));
@@ -136,10 +174,10 @@ fn memory(table: &Table, limits: &Limits) -> (usize, usize) {
         field.problem("must be under 2 GiB");
     }
 
-    let field = table.field("memory_budget");
+    let field = &keys.memory_budget;
     // A frame may take a quarter of the budget, and a Fetch response over 8 MiB must fit too.
     let least = (4 * request).max(64 << 20);
-    let budget = field.size().unwrap_or(least.max(256 << 20));
+    let budget = field.or(least.max(256 << 20));
     if budget < least {
         field.problem(format_args!(
             "must be at least 64 MiB and four times `listen.max_request_size`: {}",

@@ -1,45 +1,54 @@
 //! The instance, the prefixes and `[[namespace]]`.
 
-use super::field::Field;
-use super::limits::rates_of;
-use super::reader::Table;
+use super::key::{Key, List};
+use super::values::{OrUnlimited, Rate, Text, TextOrEmpty, ensure, values};
 use crate::throttle::{QuotaScope, Rates};
 use crate::topics::{DEFAULT_NAMESPACE, Namespace, Naming, check_characters};
 
-const STATE_TOPIC: &str = "__hermes_bridge_state";
 /// Leaves a topic's own name most of its 200 characters.
 const LONGEST_PART: usize = 100;
 
-/// Also gives the namespaces' rates.
-pub(super) fn read(top: &Table, state_topic: &Field) -> (Naming, Vec<Rates>) {
-    let field = top.field("instance");
-    let instance = field.text_or_empty().filter(|name| !name.is_empty());
-    let prefix = |key| name_part(&top.field(key)).unwrap_or_default().into();
-    let mut naming = Naming {
-        client_prefix: instance
-            .and_then(|name| field.check(client_prefix(name)))
-            .unwrap_or_default(),
-        topic_prefix: prefix("topic_prefix"),
-        group_prefix: prefix("group_prefix"),
-        state_topic: state_topic.text().and(name_part(state_topic)).unwrap_or(STATE_TOPIC).into(),
-        namespaces: Vec::new(),
+#[derive(serde::Deserialize)]
+pub(super) struct NamespaceKeys {
+    name: Key<Name>,
+    prefix: Key<Text>,
+    produce_rate: Key<OrUnlimited<Rate>>,
+    consume_rate: Key<OrUnlimited<Rate>>,
+}
+
+values! {
+    /// `snc.<instance>.`, or nothing.
+    ClientPrefix(String) = |name: TextOrEmpty| {
+        if name.is_empty() { name.0 } else { client_prefix(&name)? }
     };
-    if Naming::is_internal(&naming.state_topic) || matches!(&*naming.state_topic, "." | "..") {
-        state_topic.problem("Kafka keeps this name for itself; choose another");
-    }
-    let tables = top.tables("namespace");
+    /// A text that goes into topic names.
+    NamePart(String) = |text: TextOrEmpty| {
+        check_characters(&text).map_err(|error| error.to_string())?;
+        ensure(text.len() <= LONGEST_PART, format!("must be at most {LONGEST_PART} characters"))?;
+        text.0
+    };
+    Name(String) = |text: NamePart| ensure(!text.is_empty(), "empty; give a value").map(|()| text.0)?;
+    OwnTopic(String) = |name: Name| {
+        let is_kafkas = Naming::is_internal(&name) || matches!(&**name, "." | "..");
+        ensure(!is_kafkas, "Kafka keeps this name for itself; choose another").map(|()| name.0)?
+    };
+}
+
+/// Adds them to `naming`, and gives their rates.
+pub(super) fn read_namespaces(all: &List<NamespaceKeys>, naming: &mut Naming) -> Vec<Rates> {
     let mut rates: Vec<Rates> = Vec::new();
-    for table in &tables {
-        let Some(set) = namespace(table, &mut naming) else { continue };
-        if rates.iter().any(|other| other.scope == set.scope) {
-            let name = set.scope.labels().1;
-            table
-                .field("name")
-                .problem(format_args!("the namespace {name} stands twice; keep one"));
+    for (_, keys) in all.elements() {
+        let Some(name) = keys.name.required().get() else { continue };
+        add_namespace(&name, &keys.prefix, naming);
+        if rates.iter().any(|other| other.scope.labels().1 == name) {
+            keys.name.problem(format_args!("the namespace {name} stands twice; keep one"));
         }
-        rates.push(set);
+        rates.push(Rates {
+            scope: QuotaScope::Namespace(name),
+            rates: [keys.produce_rate.or(None), keys.consume_rate.or(None)],
+        });
     }
-    (naming, rates)
+    rates
 }
 
 pub(super) fn client_prefix(instance: &str) -> Result<String, &'static str> {
@@ -57,16 +66,6 @@ pub(super) fn client_prefix(instance: &str) -> Result<String, &'static str> {
     Ok(format!("snc.{instance}."))
 }
 
-/// A text that goes into topic names. It may be empty.
-pub(super) fn name_part<'a>(field: &Field<'a>) -> Option<&'a str> {
-    let text = field.text_or_empty()?;
-    field.check(check_characters(text))?;
-    if text.len() > LONGEST_PART {
-        field.problem(format_args!("must be at most {LONGEST_PART} characters"));
-    }
-    Some(text)
-}
-
 /// The short form of a name, or of its start, written with or without `snc.<instance>.`.
 pub(super) fn short<'a>(name: &'a str, naming: &Naming) -> Result<&'a str, String> {
     let short = naming.shorten(name);
@@ -80,19 +79,16 @@ pub(super) fn short<'a>(name: &'a str, naming: &Naming) -> Result<&'a str, Strin
     Ok(short)
 }
 
-fn namespace(table: &Table, naming: &mut Naming) -> Option<Rates> {
-    let (name_field, prefix_field) = (table.field("name").required(), table.field("prefix"));
-    let rates = rates_of(table, None);
-    let name = name_field.text().and(name_part(&name_field))?;
-    let set = Rates { scope: QuotaScope::Namespace(name.into()), rates };
+fn add_namespace(name: &str, prefix_field: &Key<Text>, naming: &mut Naming) {
     if name == DEFAULT_NAMESPACE {
-        if prefix_field.is_set() {
+        if prefix_field.is_set {
             prefix_field
                 .problem("`default` holds the topics that no prefix matches; remove this key");
         }
-        return Some(set);
+        return;
     }
-    let given = prefix_field.text().and_then(|text| prefix_field.check(short(text, naming)));
+    let given =
+        prefix_field.value.as_ref().and_then(|text| prefix_field.check(short(text, naming)));
     let prefix = given.map_or(format!("{name}."), Into::into);
     if let Some(other) = naming.namespaces.iter().find(|other| other.prefix == prefix)
         && *other.name != *name
@@ -100,5 +96,4 @@ fn namespace(table: &Table, naming: &mut Naming) -> Option<Rates> {
         prefix_field.problem(format_args!("the namespace {} has the same prefix", other.name));
     }
     naming.namespaces.push(Namespace { name: name.into(), prefix });
-    Some(set)
 }

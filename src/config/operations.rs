@@ -5,23 +5,80 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
 
-use super::field::Field;
+use super::key::{Key, Place};
 use super::listen::{Listen, ip_of};
-use super::reader::Table;
+use super::naming::OwnTopic;
+use super::units;
+use super::values::{FilePath, Flag, Scalar, Secret, Time, ensure, values};
 use crate::failover::{CopyTopics, Failover};
 
-pub(super) fn copy_topics(table: &Table) -> CopyTopics {
-    let choices = [("used", CopyTopics::Used), ("all", CopyTopics::All)];
-    table.field("copy_topics").choice(&choices).unwrap_or_default()
+#[derive(Deserialize)]
+pub(super) struct FailoverKeys {
+    after: Key<Time>,
+    failback_after: Key<TimeOrManual>,
+    pub copy_topics: Key<CopyTopics>,
 }
 
-pub(super) fn failover(table: &Table) -> Failover {
-    let back = table.field("failback_after");
-    let automatic = || back.duration().unwrap_or(Duration::from_mins(5));
-    Failover {
-        after: table.field("after").duration().unwrap_or(Duration::from_secs(10)),
-        failback_after: (!back.is("manual")).then(automatic),
+#[derive(Deserialize)]
+pub(super) struct ReplicasKeys {
+    enabled: Key<Flag>,
+    pub topic: Key<OwnTopic>,
+    share_quotas: Key<Flag>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct AdminKeys {
+    listen: Key<SocketAddress>,
+    token: Key<Secret>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct LogKeys {
+    format: Key<LogFormat>,
+    level: Key<LogLevel>,
+    audit_file: Key<FileInFolder>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+values! {
+    TimeOrManual(Option<Duration>) = |text: Scalar| {
+        (!Place::current().is("manual")).then(|| units::duration(&text.0)).transpose()?
+    };
+    SocketAddress(SocketAddr) = |text: Scalar| {
+        let parts = text.0.rsplit_once(':').and_then(|(ip, port)| ip_of(ip).zip(port.parse().ok()));
+        parts.ok_or(r#"must be an IP address and a port, such as "127.0.0.1:4300""#)?.into()
+    };
+    FileInFolder(PathBuf) = |path: FilePath| {
+        let folder = path.with_file_name(".");
+        ensure(folder.is_dir(), format!("there is no folder {}; create it", folder.display()))?;
+        path.0
+    };
+}
+
+impl FailoverKeys {
+    pub fn read(&self) -> Failover {
+        Failover {
+            after: self.after.or(Duration::from_secs(10)),
+            failback_after: self.failback_after.or(Duration::from_mins(5)),
+        }
     }
 }
 
@@ -33,13 +90,11 @@ pub(crate) struct Replicas {
 }
 
 impl Replicas {
-    pub(super) fn read(table: &Table, clusters: usize) -> Self {
-        let enabled = table.field("enabled").bool().unwrap_or(clusters > 1);
-        let field = table.field("share_quotas");
-        let share_quotas = field.bool().unwrap_or(enabled);
-        if share_quotas && !enabled {
-            field.problem("needs `replicas.enabled = true`");
-        }
+    pub(super) fn read(keys: &ReplicasKeys, clusters: usize) -> Self {
+        let enabled = keys.enabled.or(clusters > 1);
+        let share_quotas = keys.share_quotas.or(enabled);
+        keys.share_quotas
+            .check(ensure(enabled || !share_quotas, "needs `replicas.enabled = true`"));
         Self { enabled, share_quotas }
     }
 }
@@ -51,49 +106,35 @@ pub(crate) struct Admin {
 }
 
 impl Admin {
-    pub(super) fn read(table: &Table, kafka: &Listen) -> Self {
-        let field = table.field("listen");
-        let listen = socket_address(&field).unwrap_or((Ipv4Addr::LOCALHOST, 4300).into());
+    pub(super) fn read(keys: &AdminKeys, kafka: &Listen) -> Self {
+        let (listen, token) = (keys.listen.or((Ipv4Addr::LOCALHOST, 4300)), keys.token.secret());
         if let Some(range) = kafka.range_at(listen.ip(), listen.port()) {
-            let port = listen.port();
-            field.problem(format_args!("port {port} lies within `listen.{range}`; choose another"));
+            keys.listen.problem(format_args!(
+                "port {} lies within `listen.{range}`; choose another",
+                listen.port()
+            ));
         }
-        let field = table.field("token");
-        let token = field.secret();
         if token.iter().any(|token| !token.expose_secret().bytes().all(|b| b.is_ascii_graphic())) {
-            field.problem("goes into an HTTP header, so it must be ASCII with no space");
+            keys.token.problem("goes into an HTTP header, so it must be ASCII with no space");
         }
         Self { listen, token }
     }
 }
 
-fn socket_address(field: &Field) -> Option<SocketAddr> {
-    let text = field.is_set().then(|| field.scalar().unwrap_or_default())?;
-    let parts = text.rsplit_once(':').and_then(|(host, port)| ip_of(host).zip(port.parse().ok()));
-    let fix = r#"must be an IP address and a port, such as "127.0.0.1:4300""#;
-    field.check(parts.map(SocketAddr::from).ok_or(fix))
-}
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Log {
     pub json: bool,
-    pub level: String,
+    pub level: LogLevel,
     pub audit_file: Option<PathBuf>,
 }
 
 impl Log {
-    pub(super) fn read(table: &Table) -> Self {
-        let levels = ["error", "warn", "info", "debug", "trace"].map(|level| (level, level));
-        let field = table.field("audit_file");
-        let audit_file = field.path();
-        let folder = audit_file.as_ref().map(|file| file.with_file_name("."));
-        if let Some(folder) = folder.filter(|folder| !folder.is_dir()) {
-            field.problem(format_args!("there is no folder {}; create it", folder.display()));
-        }
+    pub(super) fn read(keys: &LogKeys) -> Self {
+        let json = keys.format.value == Some(LogFormat::Json);
         Self {
-            json: table.field("format").choice(&[("text", false), ("json", true)]).unwrap_or(false),
-            level: table.field("level").choice(&levels).unwrap_or("info").into(),
-            audit_file,
+            json,
+            level: keys.level.value.unwrap_or(LogLevel::Info),
+            audit_file: keys.audit_file.get(),
         }
     }
 }

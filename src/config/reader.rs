@@ -1,19 +1,17 @@
-//! Walks a TOML file, and gathers every problem with its line.
-//!
-//! Reading never stops at a problem: a faulty value reads as absent, and the caller goes on with
-//! the default. A key that no caller asked for is a problem too.
+//! Reads a TOML file into a derived type, and gathers every problem with its line.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
-use std::fmt::Display;
 use std::io::ErrorKind;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::rc::Rc;
 
+use serde::de::DeserializeOwned;
 use toml::de::DeTable;
-use toml_edit::{Document, Item, TableLike};
+use toml_edit::Document;
 
-use super::field::Field;
+use super::deserializer::{KeyNames, Node};
+use super::key::{Place, Source};
 use super::problem::{Problem, Problems};
 use super::stamp::Stamps;
 use crate::disk;
@@ -28,21 +26,21 @@ pub(super) fn read_text(path: &Path, limit: u64) -> Result<String, Problems> {
     })
 }
 
-/// Hands `resolve` the top of the file. Also gives the other files that it read.
-pub(super) fn read<T>(
+/// Hands `resolve` the file's keys. Also gives the other files that were read.
+pub(super) fn read<K: DeserializeOwned, T>(
     text: &str,
     path: &Path,
-    resolve: impl FnOnce(&Table) -> T,
+    resolve: impl FnOnce(&Place, K) -> T,
 ) -> Result<(T, Stamps), Problems> {
     read_minding(text, path, |_| true, resolve)
 }
 
 /// The same, but a faulty value is a problem only if its key `counts`.
-pub(super) fn read_minding<T>(
+pub(super) fn read_minding<K: DeserializeOwned, T>(
     text: &str,
     path: &Path,
     counts: impl Fn(&str) -> bool,
-    resolve: impl FnOnce(&Table) -> T,
+    resolve: impl FnOnce(&Place, K) -> T,
 ) -> Result<(T, Stamps), Problems> {
     let source = Source {
         folder: path.parent().unwrap_or(path).into(),
@@ -63,13 +61,19 @@ pub(super) fn read_minding<T>(
         problems.dedup_by_key(|problem| problem.line);
         Problems::new(path.display(), problems)
     })?;
-    let value = resolve(&Table::new(&source, String::new(), None, Some(document.as_table())));
-
-    let known = source.known.take();
-    let faults = source.problems.take().into_iter().filter(|(key, _)| counts(key));
-    let mut problems: Vec<_> = faults.map(|(_, problem)| problem).collect();
-    let strays = source.strays.take();
-    problems.extend(strays.iter().take(Problems::MOST + 1).map(|stray| stray.problem(&known)));
+    let (top, names) =
+        (Place { source: Rc::new(source), ..Place::default() }, RefCell::<KeyNames>::default());
+    let keys = K::deserialize(Node::top(document.as_table(), top.clone(), &names));
+    // The last value may have been a secret.
+    Place::default().enter();
+    let (value, source) =
+        (resolve(&top, keys.map_err(|error| Problems::one(path.display(), error))?), &top.source);
+    source.problems.borrow_mut().retain(|(key, _)| counts(key));
+    names
+        .borrow()
+        .report_unknown(Problems::MOST + 1)
+        .for_each(|(place, message)| place.problem(message));
+    let problems = Vec::from_iter(source.problems.take().into_iter().map(|(_, problem)| problem));
     if problems.is_empty() {
         Ok((value, source.files.take()))
     } else {
@@ -93,154 +97,4 @@ fn syntax(text: &str, span: Option<Range<usize>>, message: &str) -> String {
         ""
     };
     format!("not valid TOML: {}{fix}", message.trim().replace('\n', "; "))
-}
-
-/// One file while it is being read.
-#[derive(Default)]
-pub(super) struct Source {
-    pub folder: PathBuf,
-    pub files: RefCell<Stamps>,
-    line_ends: Vec<usize>,
-    /// Each with its key.
-    problems: RefCell<Vec<(String, Problem)>>,
-    /// Each table's name with each key that was asked of it.
-    known: RefCell<BTreeSet<(String, &'static str)>>,
-    strays: RefCell<Vec<Stray>>,
-}
-
-impl Source {
-    pub fn line(&self, span: Option<Range<usize>>) -> Option<usize> {
-        span.map(|span| self.line_ends.partition_point(|end| *end < span.start) + 1)
-    }
-
-    pub fn report(&self, line: Option<usize>, key: &str, message: impl Display) {
-        let message =
-            if key.is_empty() { message.to_string() } else { format!("`{key}`: {message}") };
-        self.problems.borrow_mut().push((key.into(), Problem { line, message }));
-    }
-}
-
-/// A key that nobody asked for.
-struct Stray {
-    table: String,
-    key: String,
-    line: Option<usize>,
-}
-
-impl Stray {
-    fn problem(&self, known: &BTreeSet<(String, &'static str)>) -> Problem {
-        let key = fold(&self.key);
-        let siblings = known.iter().filter(|(table, _)| *table == self.table).map(|(_, key)| *key);
-        let nearest = siblings
-            .clone()
-            .map(|sibling| (strsim::jaro_winkler(&key, sibling), sibling))
-            .filter(|(likeness, _)| *likeness > 0.8)
-            .max_by(|a, b| a.0.total_cmp(&b.0));
-        let home = known.iter().find(|(table, other)| *other == key && *table != self.table);
-        let fix = match (home, nearest) {
-            (_, Some((0.95.., sibling))) | (None, Some((_, sibling))) => {
-                format!("did you mean `{sibling}`?")
-            }
-            (Some((table, _)), _) if table.is_empty() => "move it above the first [table]".into(),
-            (Some((table, _)), _) => format!("it belongs in the `{table}` table"),
-            (None, None) => {
-                format!("the keys here are {}", siblings.collect::<Vec<_>>().join(", "))
-            }
-        };
-        let name = join(&self.table, self.key.escape_debug());
-        Problem { line: self.line, message: format!("`{name}`: unknown key; {fix}") }
-    }
-}
-
-/// Keys and keywords are the same in any letter case, and with `-` or `.` for `_`.
-pub(super) fn fold(word: &str) -> String {
-    word.trim().to_ascii_lowercase().replace(['-', '.'], "_")
-}
-
-fn join(table: &str, key: impl Display) -> String {
-    if table.is_empty() { key.to_string() } else { format!("{table}.{key}") }
-}
-
-struct Entry<'a> {
-    key: &'a str,
-    folded: String,
-    line: Option<usize>,
-    item: &'a Item,
-}
-
-pub(crate) struct Table<'a> {
-    source: &'a Source,
-    name: String,
-    line: Option<usize>,
-    entries: Vec<Entry<'a>>,
-    asked: RefCell<Vec<&'static str>>,
-}
-
-impl<'a> Table<'a> {
-    pub(super) fn new(
-        source: &'a Source,
-        name: String,
-        line: Option<usize>,
-        table: Option<&'a dyn TableLike>,
-    ) -> Self {
-        let entries = table.into_iter().flat_map(|table| {
-            table.iter().map(move |(key, item)| {
-                let line = source.line(table.key(key).and_then(|key| key.span())).or(line);
-                Entry { key, folded: fold(key), line, item }
-            })
-        });
-        Self { source, name, line, entries: entries.collect(), asked: RefCell::default() }
-    }
-
-    pub fn field(&self, key: &'static str) -> Field<'a> {
-        self.asked.borrow_mut().push(key);
-        let mut matching = self.entries.iter().filter(|entry| entry.folded == key);
-        let field = self.field_of(key, matching.next());
-        for again in matching {
-            self.field_of(key, Some(again)).problem("stands twice, in two spellings; keep one");
-        }
-        field
-    }
-
-    pub fn table(&self, key: &'static str) -> Option<Self> {
-        self.field(key).table()
-    }
-
-    /// A table that reads as empty when it is absent.
-    pub fn section(&self, key: &'static str) -> Self {
-        let empty = || Self::new(self.source, join(&self.name, key), self.line, None);
-        self.table(key).unwrap_or_else(empty)
-    }
-
-    pub fn tables(&self, key: &'static str) -> Vec<Self> {
-        self.field(key).tables()
-    }
-
-    /// Every entry of a table whose keys are the user's own.
-    pub fn into_entries(mut self) -> Vec<(&'a str, Field<'a>)> {
-        let entries = std::mem::take(&mut self.entries);
-        entries.iter().map(|e| (e.key, self.field_of(e.key.escape_debug(), Some(e)))).collect()
-    }
-
-    pub fn problem(&self, message: impl Display) {
-        self.source.report(self.line, &self.name, message);
-    }
-
-    fn field_of(&self, key: impl Display, entry: Option<&Entry<'a>>) -> Field<'a> {
-        let line = entry.map_or(self.line, |entry| entry.line);
-        Field::new(self.source, join(&self.name, key), line, entry.map(|entry| entry.item))
-    }
-}
-
-impl Drop for Table<'_> {
-    fn drop(&mut self) {
-        let asked = self.asked.take();
-        let strays = self.entries.iter().filter(|entry| !asked.contains(&&*entry.folded));
-        self.source.strays.borrow_mut().extend(strays.map(|entry| Stray {
-            table: self.name.clone(),
-            key: entry.key.into(),
-            line: entry.line,
-        }));
-        self.source.known.borrow_mut().extend(asked.iter().map(|key| (self.name.clone(), *key)));
-    }
 }

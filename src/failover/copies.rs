@@ -41,7 +41,8 @@ pub(crate) fn is_essential(key: &str) -> bool {
 }
 
 /// `failover.copy_topics`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum CopyTopics {
     /// Those that are created, aliased or used through the bridge.
     #[default]

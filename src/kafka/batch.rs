@@ -17,7 +17,8 @@ const RECORD_COUNT: usize = 57;
 /// A patch runs from the checksum to the end of the producer id.
 pub(super) const PATCH_LEN: usize = AFTER_PRODUCER_ID - CRC;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Codec {
     None,
     Gzip,

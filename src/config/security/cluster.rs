@@ -1,11 +1,10 @@
 //! How the bridge secures its connections to one cluster.
 
-use super::certificate::Certificate;
-use super::key_pair::KeyPair;
 use super::properties;
-use super::sasl::{Mechanism, Sasl};
-use super::tls_keys;
-use crate::config::reader::Table;
+use super::sasl::{Mechanism, Sasl, SaslKeys};
+use super::tls_keys::{ClusterTls, ClusterTlsKeys};
+use crate::config::key::Key;
+use crate::config::values::File;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ClusterSecurity {
@@ -17,40 +16,37 @@ pub(crate) struct ClusterSecurity {
     unused: Vec<String>,
 }
 
-#[derive(Debug, Clone)]
-pub(crate) struct ClusterTls {
-    /// Empty for the system's CAs.
-    pub cas: Vec<Certificate>,
-    pub own: Option<KeyPair>,
-    pub verify_hostname: bool,
-    pub refuses_tls12: bool,
-}
-
 impl ClusterSecurity {
-    pub fn read(cluster: &Table) -> Self {
-        let file = cluster.field("client_properties");
-        let (tls, sasl) = (cluster.table("tls"), cluster.table("sasl"));
-        let passthrough = sasl.as_ref().and_then(|sasl| sasl.field("passthrough").bool());
-        let passthrough = passthrough.unwrap_or(false);
-        let login = sasl.as_ref().filter(|sasl| Sasl::is_in(sasl));
+    pub(in crate::config) fn of_file(file: &Key<File>) -> Option<Self> {
+        let properties::Settings { tls, sasl, unused } = properties::read(file)?;
+        Some(Self { tls, sasl, passthrough: false, unused })
+    }
+
+    pub(in crate::config) fn read(
+        file: &Key<File>,
+        tls: &Key<ClusterTlsKeys>,
+        sasl: &Key<SaslKeys>,
+    ) -> Self {
+        let passthrough = sasl.value.as_ref().is_some_and(|keys| keys.passthrough.or(false));
+        let login = sasl.value.as_ref().filter(|keys| keys.has_login());
         let mut security = Self {
-            tls: tls.as_ref().map(ClusterTls::read),
-            sasl: login.and_then(Sasl::read),
+            tls: tls.value.as_ref().map(|keys| keys.read(tls)),
+            sasl: login.and_then(|keys| keys.read(sasl)),
             passthrough,
             unused: Vec::new(),
         };
         let mut has_login = login.is_some();
-        if file.is_set() {
-            if tls.is_some() || has_login {
+        if file.is_set {
+            if tls.is_set || has_login {
                 file.problem(
                     "replaces `[clusters.tls]` and the login in `[clusters.sasl]`: keep one",
                 );
             }
-            let Some(read) = properties::read(&file) else { return security };
+            let Some(read) = Self::of_file(file) else { return security };
             has_login = read.sasl.is_some();
-            security = Self { tls: read.tls, sasl: read.sasl, passthrough, unused: read.unused };
+            security = Self { passthrough, ..read };
         }
-        match &sasl {
+        match sasl.value.as_ref().map(|_| sasl) {
             Some(sasl) if !has_login && passthrough => sasl.problem(
                 "with passthrough the bridge still needs a login of its own, to list topics and \
                  probe brokers: set `mechanism`, `username` and `password`",
@@ -66,7 +62,7 @@ impl ClusterSecurity {
         self.passthrough
     }
 
-    pub(super) fn notes(&self) -> Vec<String> {
+    pub fn warnings(&self) -> Vec<String> {
         let mut notes = Vec::new();
         if !self.unused.is_empty() {
             let keys = self.unused.join(", ");
@@ -87,16 +83,5 @@ impl ClusterSecurity {
             notes.push("the token URL is not https: the client secret travels in the clear".into());
         }
         notes
-    }
-}
-
-impl ClusterTls {
-    fn read(tls: &Table) -> Self {
-        Self {
-            cas: tls_keys::cas(tls, "ca").unwrap_or_default(),
-            own: tls_keys::key_pair(tls).1,
-            verify_hostname: tls.field("verify_hostname").bool().unwrap_or(true),
-            refuses_tls12: false,
-        }
     }
 }

@@ -10,12 +10,12 @@ use ipnet::IpNet;
 use super::certificate::Certificate;
 use super::key_pair::KeyPair;
 use super::revocation::Revoked;
-use super::tls_keys;
-use crate::config::field::Field;
-use crate::config::reader::Table;
+use super::tls_keys::{self, ListenTlsKeys};
+use crate::config::key::{Key, List, Place};
+use crate::config::values::{File, Text, ensure, values};
 use crate::disk;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(crate) struct ListenSecurity {
     pub tls: Option<ListenTls>,
     /// Nothing allows every address.
@@ -48,55 +48,55 @@ pub(crate) struct Caps {
     pub handshake_timeout: Duration,
 }
 
-impl Default for Caps {
-    fn default() -> Self {
-        Self {
-            connections: 20_000,
-            // Behind NAT or a load balancer, all clients share one address.
-            per_address: usize::MAX,
-            login_request_size: 64 << 10,
-            handshake_timeout: Duration::from_secs(10),
-        }
-    }
+values! {
+    AddressRange(IpNet) = |text: Text| {
+        let range = text.parse::<IpNet>().or(text.parse::<IpAddr>().map(IpNet::from));
+        let range = range.or(Err("must be an IP address or a range such as 10.0.0.0/8"))?;
+        // Peers are compared in their IPv4 form, so such a range would silently match nobody.
+        let fix = "is an IPv4 range in IPv6 form: write it as IPv4, such as 10.0.0.0/8";
+        ensure(range.addr().to_canonical() == range.addr(), fix).map(|()| range)?
+    };
 }
 
 impl ListenSecurity {
-    pub fn read(listen: &Table) -> Self {
+    pub(in crate::config) fn read(
+        [allow, deny, proxies]: [&List<AddressRange>; 3],
+        tls: &Key<ListenTlsKeys>,
+        caps: Caps,
+    ) -> Self {
+        let ranges =
+            |list: &List<AddressRange>| list.elements().map(|(_, range)| range.0).collect();
+        allow.check(ensure(!allow.is_empty(), "allows nobody: list a range, or remove the key"));
         let mut security = Self {
-            allow: ranges(&listen.field("allow")),
-            deny: ranges(&listen.field("deny")).unwrap_or_default(),
-            proxy_protocol_from: ranges(&listen.field("proxy_protocol_from")).unwrap_or_default(),
-            caps: Caps::read(listen),
-            ..Self::default()
+            allow: allow.is_set.then(|| ranges(allow)),
+            deny: ranges(deny),
+            proxy_protocol_from: ranges(proxies),
+            caps,
+            tls: None,
+            demands_certificate: false,
         };
-        if security.allow.as_ref().is_some_and(Vec::is_empty) {
-            listen.field("allow").problem("allows nobody: list a range, or remove the key");
-        }
-        if let Some(tls) = listen.table("tls") {
-            security.read_tls(&tls);
-        }
+        tls.value.iter().for_each(|keys| security.read_tls(tls, keys));
         security
     }
 
-    fn read_tls(&mut self, tls: &Table) {
-        let (is_named, own) = tls_keys::key_pair(tls);
+    fn read_tls(&mut self, tls: &Place, keys: &ListenTlsKeys) {
+        let (is_named, own) = keys.key_pair(tls);
         if !is_named {
             tls.problem(
                 "needs `cert` and `key`, or a `keystore`; `hermes-bridge certs` makes them",
             );
         }
-        let client_cas = tls_keys::cas(tls, "client_ca");
+        let client_cas = keys.cas();
         self.demands_certificate = client_cas.is_some();
 
-        let (crl, mut revoked) = (tls.field("crl"), Revoked::default());
-        if crl.is_set() && !self.demands_certificate {
+        let (crl, mut revoked) = (&keys.crl, Revoked::default());
+        if crl.is_set && !self.demands_certificate {
             crl.problem("has no effect while clients show no certificate: set `client_ca`");
         }
         let mut crl_files = Vec::new();
-        for list in crl.list().unwrap_or_default() {
-            let Some((path, bytes)) = list.file() else { continue };
-            list.check(revoked.add(&bytes).map_err(tls_keys::about(path.display())));
-            crl_files.push(path);
+        for (list, File((path, bytes))) in crl.elements() {
+            list.check(revoked.add(bytes).map_err(tls_keys::about(path.display())));
+            crl_files.push(path.clone());
         }
         let (client_cas, revoked) = (client_cas.unwrap_or_default(), Arc::new(revoked));
         self.tls = own.map(|own| ListenTls { own, client_cas, revoked, crl_files });
@@ -118,42 +118,4 @@ impl ListenSecurity {
     pub fn authenticates(&self) -> bool {
         self.demands_certificate
     }
-}
-
-impl Caps {
-    fn read(listen: &Table) -> Self {
-        let default = Self::default();
-        let count = |key| {
-            let count = listen.field(key).or_unlimited(|count| count.integer(1..=10_000_000));
-            count.map(|count| count.unwrap_or(usize::MAX))
-        };
-        let size = listen.field("max_login_request_size");
-        let login_request_size = size.size().and_then(|bytes| {
-            let fits = (1 << 10..=1 << 20).contains(&bytes).then_some(bytes as usize);
-            size.check(fits.ok_or("must be between 1 KiB and 1 MiB"))
-        });
-        let handshake_timeout = listen.field("handshake_timeout").duration();
-        Self {
-            connections: count("max_connections").unwrap_or(default.connections),
-            per_address: count("max_connections_per_address").unwrap_or(default.per_address),
-            login_request_size: login_request_size.unwrap_or(default.login_request_size),
-            handshake_timeout: handshake_timeout.unwrap_or(default.handshake_timeout),
-        }
-    }
-}
-
-fn ranges(field: &Field) -> Option<Vec<IpNet>> {
-    let items = field.list()?;
-    let ranges: Vec<_> = items.iter().map(|item| item.check(range(item.text()?))).collect();
-    ranges.into_iter().collect()
-}
-
-fn range(text: &str) -> Result<IpNet, &'static str> {
-    let range = text.parse::<IpNet>().or(text.parse::<IpAddr>().map(IpNet::from));
-    let range = range.map_err(|_| "must be an IP address or a range such as 10.0.0.0/8")?;
-    // Peers are compared in their IPv4 form, so such a range would silently match nobody.
-    if range.addr().to_canonical() != range.addr() {
-        return Err("is an IPv4 range in IPv6 form: write it as IPv4, such as 10.0.0.0/8");
-    }
-    Ok(range)
 }

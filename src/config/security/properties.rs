@@ -9,13 +9,14 @@ use java_properties::PropertiesIter;
 use secrecy::SecretString;
 
 use super::certificate::Certificate;
-use super::cluster::ClusterTls;
+
 use super::jaas::Jaas;
 use super::key_pair::KeyPair;
 use super::sasl::{Mechanism, OAuth, Sasl};
 use super::store::{Opening, Store};
-use super::tls_keys::{about, load_cas, load_key_pair};
-use crate::config::field::Field;
+use super::tls_keys::{ClusterTls, about, load_cas, load_key_pair};
+use crate::config::key::{Key, Place};
+use crate::config::values::File;
 
 /// Keys that only tune a Java client. Any other unread key of these families could change who is
 /// trusted or how the bridge logs in, and is refused.
@@ -40,15 +41,15 @@ pub(super) struct Settings {
 
 /// The file's keys. Reading one removes it, so that what is left can be named.
 struct Properties<'a> {
-    field: &'a Field<'a>,
+    field: &'a Place,
     path: PathBuf,
     keys: BTreeMap<String, String>,
     is_sound: bool,
 }
 
 /// Nothing if the file has a problem, which is then recorded at `field`.
-pub(super) fn read<'a>(field: &'a Field<'a>) -> Option<Settings> {
-    let (path, bytes) = field.file()?;
+pub(super) fn read(field: &Key<File>) -> Option<Settings> {
+    let (path, bytes) = field.get()?;
     let keys = field.check(parse(&bytes).map_err(about(path.display())))?;
     let mut file = Properties { field, path, keys, is_sound: true };
 
@@ -144,7 +145,7 @@ impl Properties<'_> {
         load: impl FnOnce(&[u8]) -> Result<T, String>,
     ) -> Option<T> {
         let path = self.path.parent()?.join(location);
-        let bytes = self.field.read(&path);
+        let bytes = self.field.check(self.field.read(&path));
         self.is_sound &= bytes.is_some();
         self.check(key, load(&bytes?).map_err(about(format!("names {}, which", path.display()))))
     }

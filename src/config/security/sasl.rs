@@ -6,12 +6,16 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::certificate::Certificate;
 use super::tls_keys;
-use crate::config::reader::Table;
+use crate::config::key::{Key, List, Place};
+use crate::config::values::{File, Flag, Secret, Text, values};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
 pub(crate) enum Mechanism {
     Plain,
+    #[serde(rename = "SCRAM-SHA-256")]
     ScramSha256,
+    #[serde(rename = "SCRAM-SHA-512")]
     ScramSha512,
     OAuthBearer,
 }
@@ -44,50 +48,74 @@ pub(crate) struct OAuth {
     pub extensions: BTreeMap<String, String>,
 }
 
-const PASSWORD_KEYS: [&str; 2] = ["username", "password"];
-const OAUTH_KEYS: [&str; 6] =
-    ["token_url", "client_id", "client_secret", "scope", "token_ca", "extensions"];
+#[derive(serde::Deserialize)]
+pub(in crate::config) struct SaslKeys {
+    mechanism: Key<Mechanism>,
+    username: Key<Text>,
+    password: Key<Secret>,
+    token_url: Key<Text>,
+    client_id: Key<Text>,
+    client_secret: Key<Secret>,
+    scope: Key<Text>,
+    token_ca: Key<File>,
+    extensions: List<Extension>,
+    pub(super) passthrough: Key<Flag>,
+}
 
-impl Sasl {
-    /// Whether the table sets any key of a login.
-    pub(super) fn is_in(sasl: &Table) -> bool {
-        let keys = ["mechanism"].iter().chain(&PASSWORD_KEYS).chain(&OAUTH_KEYS);
-        keys.filter(|key| sasl.field(key).is_set()).count() > 0
+values! {
+    Extension((String, String)) = |text: Text| {
+        let (name, value) = text.split_once('=').ok_or("must be written as \"name=value\"")?;
+        (name.trim().into(), value.trim().into())
+    };
+}
+
+impl SaslKeys {
+    /// The keys that are set, each with whether it is OAuth's.
+    fn credentials(&self) -> impl Iterator<Item = (&Place, bool)> {
+        let of_password: [&Place; 2] = [&self.username, &self.password];
+        let of_oauth: [&Place; 6] = [
+            &self.token_url,
+            &self.client_id,
+            &self.client_secret,
+            &self.scope,
+            &self.token_ca,
+            &self.extensions,
+        ];
+        let all =
+            of_password.map(|key| (key, false)).into_iter().chain(of_oauth.map(|key| (key, true)));
+        all.filter(|(key, _)| key.is_set)
     }
 
-    pub(super) fn read(sasl: &Table) -> Option<Self> {
-        let choices = Mechanism::ALL.map(|mechanism| (mechanism.name(), mechanism));
-        let mechanism = sasl.field("mechanism").required().choice(&choices)?;
-        let is_oauth = mechanism == Mechanism::OAuthBearer;
-        let unused = if is_oauth { &PASSWORD_KEYS[..] } else { &OAUTH_KEYS };
-        for field in unused.iter().map(|key| sasl.field(key)).filter(|field| field.is_set()) {
-            field.problem(format!("is not used by {}: remove it", mechanism.name()));
-        }
-        let text = |key| sasl.field(key).required().text().map(String::from);
-        let secret = |key| sasl.field(key).required().secret();
+    pub(super) fn has_login(&self) -> bool {
+        self.mechanism.is_set || self.credentials().next().is_some()
+    }
 
+    pub(super) fn read(&self, table: &Place) -> Option<Sasl> {
+        let mechanism = self.mechanism.required().value?;
+        let is_oauth = mechanism == Mechanism::OAuthBearer;
+        for (key, _) in self.credentials().filter(|(_, is_oauths)| *is_oauths != is_oauth) {
+            key.problem(format!("is not used by {}: remove it", mechanism.name()));
+        }
         let login = if is_oauth {
-            let (url, id, secret) = (text("token_url"), text("client_id"), secret("client_secret"));
-            let extensions = sasl.field("extensions").list().unwrap_or_default();
-            let extensions = extensions.iter().filter_map(|item| {
-                let pair = item.text()?.split_once('=').ok_or("must be written as \"name=value\"");
-                item.check(pair).map(|(name, value)| (name.trim().into(), value.trim().into()))
-            });
-            Self::OAuth(OAuth {
-                scope: sasl.field("scope").text().map(String::from),
-                cas: tls_keys::cas_in(&sasl.field("token_ca"), None),
-                extensions: extensions.collect(),
+            let (url, id) = (self.token_url.required().get(), self.client_id.required().get());
+            Sasl::OAuth(OAuth {
+                scope: self.scope.get(),
+                cas: tls_keys::cas_in(&self.token_ca, None),
+                extensions: self.extensions.elements().map(|(_, pair)| pair.0.clone()).collect(),
+                client_secret: self.client_secret.required().secret()?,
                 token_url: url?,
                 client_id: id?,
-                client_secret: secret?,
             })
         } else {
-            let (username, password) = (text("username"), secret("password"));
-            Self::Password { mechanism, username: username?, password: password? }
+            let (username, password) =
+                (self.username.required().get(), self.password.required().secret());
+            Sasl::Password { mechanism, username: username?, password: password? }
         };
-        login.checked().map_err(|problem| sasl.problem(problem)).ok()
+        table.check(login.checked())
     }
+}
 
+impl Sasl {
     /// Refuses what would break out of its place in a SASL message, or put a secret in a log.
     pub(super) fn checked(self) -> Result<Self, String> {
         match &self {

@@ -7,60 +7,103 @@ use secrecy::SecretString;
 use super::certificate::Certificate;
 use super::key_pair::KeyPair;
 use super::store::{Opening, Store};
-use crate::config::field::Field;
-use crate::config::reader::Table;
+use crate::config::key::{Key, List, Place};
+use crate::config::values::{File, Flag, Secret, Text};
 
-/// Whether the table names a certificate at all, and the result if it could be loaded.
-pub(super) fn key_pair(tls: &Table) -> (bool, Option<KeyPair>) {
-    let [cert, key, keystore] = ["cert", "key", "keystore"].map(|name| tls.field(name));
-    let password = tls.field("keystore_password").secret();
-    let key_password = tls.field("key_password").secret();
-    let how = Opening {
-        password: password.as_ref(),
-        key_password: key_password.as_ref(),
-        alias: tls.field("key_alias").text(),
-        wants_key: true,
+macro_rules! tls_keys {
+    ($name:ident { $ca:ident, $($own:ident: $kind:ty),* }) => {
+        #[derive(serde::Deserialize)]
+        pub(in crate::config) struct $name {
+            cert: Key<File>,
+            key: Key<File>,
+            key_password: Key<Secret>,
+            keystore: Key<File>,
+            keystore_password: Key<Secret>,
+            key_alias: Key<Text>,
+            $ca: Key<File>,
+            truststore: Key<File>,
+            truststore_password: Key<Secret>,
+            $(pub(super) $own: $kind,)*
+        }
+
+        impl $name {
+            /// Whether the table names a certificate at all, and the result if it could be loaded.
+            pub(super) fn key_pair(&self, table: &Place) -> (bool, Option<KeyPair>) {
+                let (password, alias) = (self.keystore_password.secret(), self.key_alias.get());
+                let key_password = self.key_password.secret();
+                let how = Opening {
+                    password: password.as_ref(),
+                    key_password: key_password.as_ref(),
+                    alias: alias.as_deref(),
+                    wants_key: true,
+                };
+                let files = [&self.cert, &self.key, &self.keystore];
+                (files.iter().any(|file| file.is_set), key_pair(table, files, how))
+            }
+
+            /// Nothing if the table names none.
+            pub(super) fn cas(&self) -> Option<Vec<Certificate>> {
+                let password = self.truststore_password.secret();
+                let found = [cas_in(&self.$ca, None), cas_in(&self.truststore, password.as_ref())];
+                (self.$ca.is_set || self.truststore.is_set).then(|| found.concat())
+            }
+        }
     };
-    let pair = |holder: &Field, chain: Vec<Certificate>| {
-        let (path, bytes) = holder.file()?;
-        holder.check(load_key_pair(&bytes, how, chain).map_err(about(path.display())))
-    };
-    let loaded = match (cert.is_set(), key.is_set(), keystore.is_set()) {
-        (false, false, false) => return (false, None),
-        (false, false, true) => pair(&keystore, Vec::new()),
+}
+
+tls_keys!(ListenTlsKeys { client_ca, crl: List<File> });
+tls_keys!(ClusterTlsKeys { ca, verify_hostname: Key<Flag> });
+
+#[derive(Debug, Clone)]
+pub(crate) struct ClusterTls {
+    /// Empty for the system's CAs.
+    pub cas: Vec<Certificate>,
+    pub own: Option<KeyPair>,
+    pub verify_hostname: bool,
+    pub refuses_tls12: bool,
+}
+
+impl ClusterTlsKeys {
+    pub(super) fn read(&self, table: &Place) -> ClusterTls {
+        let (cas, own) = (self.cas().unwrap_or_default(), self.key_pair(table).1);
+        ClusterTls {
+            cas,
+            own,
+            verify_hostname: self.verify_hostname.or(true),
+            refuses_tls12: false,
+        }
+    }
+}
+
+fn key_pair(
+    table: &Place,
+    [cert, key, keystore]: [&Key<File>; 3],
+    how: Opening,
+) -> Option<KeyPair> {
+    match (cert.is_set, key.is_set, keystore.is_set) {
+        (false, false, _) => return open(keystore, |bytes| load_key_pair(bytes, how, Vec::new())),
         (true, true, false) => {
-            let chain = open(&cert, None).map(|store| store.certificates);
-            chain.and_then(|chain| pair(&key, chain))
+            let chain = open(cert, |bytes| Store::open(bytes, Opening::default()))?.certificates;
+            return open(key, |bytes| load_key_pair(bytes, how, chain));
         }
-        (_, _, true) => {
-            keystore.problem("give either a keystore or `cert` and `key`, not both");
-            None
-        }
+        (_, _, true) => keystore.problem("give either a keystore or `cert` and `key`, not both"),
         (_, _, false) => {
-            tls.problem("`cert` and `key` go together; name one file twice if it holds both");
-            None
+            table.problem("`cert` and `key` go together; name one file twice if it holds both")
         }
-    };
-    (true, loaded)
+    }
+    None
 }
 
-/// The CAs under `pem_key` and in the truststore. Nothing if the table has neither key.
-pub(super) fn cas(tls: &Table, pem_key: &'static str) -> Option<Vec<Certificate>> {
-    let password = tls.field("truststore_password").secret();
-    let (pem, truststore) = (tls.field(pem_key), tls.field("truststore"));
-    let found = [cas_in(&pem, None), cas_in(&truststore, password.as_ref())];
-    (pem.is_set() || truststore.is_set()).then(|| found.concat())
+pub(in crate::config) fn cas_in(
+    file: &Key<File>,
+    password: Option<&SecretString>,
+) -> Vec<Certificate> {
+    open(file, |bytes| load_cas(bytes, password)).unwrap_or_default()
 }
 
-pub(crate) fn cas_in(field: &Field, password: Option<&SecretString>) -> Vec<Certificate> {
-    let Some((path, bytes)) = field.file() else { return Vec::new() };
-    field.check(load_cas(&bytes, password).map_err(about(path.display()))).unwrap_or_default()
-}
-
-fn open(field: &Field, password: Option<&SecretString>) -> Option<Store> {
-    let (path, bytes) = field.file()?;
-    let store = Store::open(&bytes, Opening { password, ..Opening::default() });
-    field.check(store.map_err(about(path.display())))
+fn open<T>(file: &Key<File>, load: impl FnOnce(&[u8]) -> Result<T, String>) -> Option<T> {
+    let (path, bytes) = file.value.as_deref()?;
+    file.check(load(bytes).map_err(about(path.display())))
 }
 
 /// `chain` holds the certificates that were kept apart from the key.

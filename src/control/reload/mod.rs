@@ -183,14 +183,17 @@ pub(super) fn reloaded<T>(
 }
 
 fn prepare(running: &Config, next: Config) -> anyhow::Result<Prepared> {
-    let keys = running.needs_restart(&next);
+    let keys = config::needs_restart(running, &next);
     ensure!(
         keys.is_empty(),
         "a change of `{}` needs a restart; nothing was applied",
         keys.join("`, `")
     );
-    let known = running.notes();
-    next.notes().iter().filter(|note| !known.contains(note)).for_each(|note| warn!("{note}"));
+    let known = crate::config::warnings(&running);
+    crate::config::warnings(&next)
+        .iter()
+        .filter(|note| !known.contains(note))
+        .for_each(|note| warn!("{note}"));
     let has_other_file = running.catalog.aliases_file != next.catalog.aliases_file;
     Ok(Prepared {
         network: Network::new(&next)?,

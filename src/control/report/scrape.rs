@@ -28,7 +28,7 @@ pub(crate) fn render(control: &Control) -> String {
             scrape.set(QUOTA_RATE, &labels, quota.rate as f64);
             scrape.add(QUOTA_USED, &labels, quota.used());
         }
-        for expiry in state.config.certificates() {
+        for expiry in crate::config::certificates(&state.config) {
             let labels = [("role", &*expiry.role), ("subject", &expiry.subject)];
             scrape.set(CERTIFICATE_EXPIRY, &labels, expiry.not_after as f64);
         }
