@@ -49,4 +49,7 @@ mod admin;
 
 mod cli;
 
+#[cfg(test)]
+mod simulator;
+
 pub use cli::main;

@@ -1,13 +1,14 @@
 //! One cluster, for requests that any of its brokers can answer.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::anyhow;
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::{Request, StrBytes};
 
 use super::pool::Pool;
+use crate::clock;
 use crate::config::Cluster;
 use crate::routing::Broker;
 
@@ -37,10 +38,10 @@ impl ClusterClient {
         highest: i16,
         is_final: impl Fn(&R::Response) -> bool,
     ) -> anyhow::Result<R::Response> {
-        let (mut outcome, began) = (Err(anyhow!("{}", self.problem)), Instant::now());
+        let (mut outcome, began) = (Err(anyhow!("{}", self.problem)), clock::instant());
         for broker in &self.brokers {
             outcome = self.pool.call_up_to(&broker.addr, request, highest, DEADLINE).await;
-            if outcome.as_ref().is_ok_and(&is_final) || began.elapsed() >= DEADLINE {
+            if outcome.as_ref().is_ok_and(&is_final) || (clock::instant() - began) >= DEADLINE {
                 break;
             }
         }

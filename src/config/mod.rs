@@ -26,12 +26,14 @@ mod warnings;
 
 pub(crate) use aliases::{MAX_ALIAS_FILE, alias_name, alias_topic, load_aliases, parse_aliases};
 pub(crate) use bootstrap::host;
-pub(crate) use catalog::{CatalogSettings, TableApi};
+pub(crate) use catalog::TableApi;
 pub(crate) use cluster::Cluster;
 pub(crate) use directions::Directions;
 pub(crate) use listen::Listen;
-pub(crate) use load::{client_security, from_flags, load, load_with_aliases, parse};
-pub(crate) use operations::{Admin, Log, Replicas};
+#[cfg(test)]
+pub(crate) use load::parse;
+pub(crate) use load::{client_security, from_flags, load, load_with_aliases};
+pub(crate) use operations::Log;
 pub(crate) use problem::Problems;
 pub(crate) use restart::needs_restart;
 pub(crate) use security::ClusterSecurity;

@@ -2,19 +2,22 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::mpsc::Receiver;
 use tokio::task::{Id, JoinSet};
 
 use super::reload::Watcher;
-use super::shared::{Control, Network, now};
-use super::state::ControlState;
+use super::shared::Control;
 use super::store::Store;
 use super::{aliases, catalog, copies, health, lookups, reload, replicas, starts, store};
+use crate::clock;
 use crate::config::Config;
-use crate::metrics::Metrics;
-use crate::proxy::{Listeners, ProxyShared, Server};
+use crate::proxy::LookupRequest;
+use crate::proxy::{Listeners, Server};
 
 /// Time for a last heartbeat. If it does not get through, the other replicas notice a little later.
 const LAST_HEARTBEAT: Duration = Duration::from_millis(300);
@@ -46,6 +49,26 @@ impl Tasks {
     }
 }
 
+/// The tasks that talk to the clusters and to nothing else, by name.
+pub(crate) fn cluster_tasks(
+    control: &Arc<Control>,
+    requests: Receiver<LookupRequest>,
+) -> Vec<(&'static str, BoxFuture<'static, ()>)> {
+    let mut tasks = vec![
+        ("replicas", replicas::run(control.clone()).boxed()),
+        ("look-ups", lookups::run(control.clone(), requests).boxed()),
+    ];
+    for cluster in 0..control.syncs.len() {
+        tasks.push(("health", health::run(control.clone(), cluster).boxed()));
+        tasks.push(("catalog", catalog::run(control.clone(), cluster).boxed()));
+    }
+    if control.routing().is_pair() {
+        tasks.push(("copies", copies::run(control.clone()).boxed()));
+        tasks.push(("starts", starts::run(control.clone()).boxed()));
+    }
+    tasks
+}
+
 impl Bridge {
     /// Opens every port. It waits for no cluster: clients are held until theirs has answered.
     pub fn start(config: Config) -> anyhow::Result<Self> {
@@ -54,30 +77,15 @@ impl Bridge {
         let (config, store) = (Arc::new(config), store.map(Arc::new));
         // Before the alias file is read, so that no change falls in between.
         let watcher = Watcher::new(&config)?;
-        let state =
-            ControlState::new(config.clone(), stored, uuid::Uuid::new_v4().to_string(), now());
-        let (network, metrics) = (Network::new(&config)?, Arc::new(Metrics::new()));
-        let (proxy, lookups) = ProxyShared::new(
-            &config.listen,
-            metrics.clone(),
-            network.snapshot(state.routing.clone()),
-        );
-        let control = Arc::new(Control::new(state, network, proxy.clone(), metrics));
+        let (control, lookups) = Control::new(config, stored, uuid::Uuid::new_v4().to_string())?;
         reload::load_first_aliases(&control)?;
-        let server =
-            Server::start(listeners, proxy).context("cannot start the data path's threads")?;
+        let server = Server::start(listeners, control.proxy.clone())
+            .context("cannot start the data path's threads")?;
 
         let mut tasks = Tasks::default();
-        for cluster in 0..config.clusters.len() {
-            tasks.spawn("health", health::run(control.clone(), cluster));
-            tasks.spawn("catalog", catalog::run(control.clone(), cluster));
+        for (name, task) in cluster_tasks(&control, lookups) {
+            tasks.spawn(name, task);
         }
-        if config.clusters.len() == 2 {
-            tasks.spawn("copies", copies::run(control.clone()));
-            tasks.spawn("starts", starts::run(control.clone()));
-        }
-        tasks.spawn("replicas", replicas::run(control.clone()));
-        tasks.spawn("look-ups", lookups::run(control.clone(), lookups));
         tasks.spawn("reload", reload::run(control.clone(), watcher));
         tasks.spawn("aliases", aliases::run(control.clone()));
         if let Some(store) = &store {
@@ -100,7 +108,7 @@ impl Bridge {
     pub async fn stop(mut self) {
         self.control.update(|state| state.is_stopping = true);
         self.server.drain().await;
-        if self.control.update(|state| state.peers.leave(Instant::now())) {
+        if self.control.update(|state| state.peers.leave(clock::instant())) {
             tokio::time::sleep(LAST_HEARTBEAT).await;
         }
         self.tasks.running.shutdown().await;

@@ -15,11 +15,13 @@ mod replicas;
 pub(crate) mod report;
 mod shared;
 mod starts;
-mod state;
+pub(crate) mod state;
 mod store;
 mod worker;
 
 pub(crate) use bridge::Bridge;
+#[cfg(test)]
+pub(crate) use bridge::cluster_tasks;
 pub(crate) use reload::reload;
 pub(crate) use report::status::{AliasRow, ClusterStatus, Status, TopicRow, Warning};
 pub(crate) use shared::Control;

@@ -1,15 +1,20 @@
 //! What the control plane's tasks share.
 
+use std::sync::Weak;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Instant, SystemTime};
+use std::time::Duration;
+use std::time::Instant;
 
 use arc_swap::ArcSwap;
-use tokio::sync::watch;
+use tokio::sync::Notify;
+use tokio::sync::mpsc::Receiver;
 
-use super::state::ControlState;
+use super::state::{ControlState, Stored};
 use super::worker::Worker;
 use crate::client::{ClusterClient, Pool};
-use crate::clock::Now;
+use crate::clock;
+use crate::proxy::LookupRequest;
+
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::net::ClientAcceptor;
@@ -46,8 +51,7 @@ pub(crate) struct Control {
     /// Held during a reload, so that an older reading of a file never lands after a newer one.
     pub(super) reloading: tokio::sync::Mutex<Worker>,
     state: Mutex<ControlState>,
-    updated: watch::Sender<()>,
-    published: watch::Sender<()>,
+    updated: Notify,
 }
 
 /// Lets callers that want a cluster's catalog synced share one sync.
@@ -65,23 +69,30 @@ pub(super) struct LastSync {
 }
 
 impl Control {
-    pub(super) fn new(
-        state: ControlState,
-        network: Network,
-        proxy: Arc<ProxyShared>,
-        metrics: Arc<Metrics>,
-    ) -> Self {
-        Self {
+    /// `id` names this replica for as long as it runs. The receiver is for the look-up task.
+    pub(crate) fn new(
+        config: Arc<Config>,
+        stored: Stored,
+        id: String,
+    ) -> anyhow::Result<(Arc<Self>, Receiver<LookupRequest>)> {
+        let state = ControlState::new(config.clone(), stored, id, clock::now());
+        let (network, metrics) = (Network::new(&config)?, Arc::new(Metrics::new()));
+        let (proxy, lookups) = ProxyShared::new(
+            &config.listen,
+            metrics.clone(),
+            network.snapshot(state.routing.clone()),
+        );
+        let control = Self {
             proxy,
             metrics,
-            started_at: now().unix,
+            started_at: clock::now().unix,
             network: ArcSwap::from_pointee(network),
             syncs: state.clusters.iter().map(|_| SyncTurns::default()).collect(),
-            reloading: Worker::start().into(),
+            reloading: Default::default(),
             state: Mutex::new(state),
             updated: Default::default(),
-            published: Default::default(),
-        }
+        };
+        Ok((Arc::new(control), lookups))
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -102,43 +113,44 @@ impl Control {
     }
 
     /// For reading. Changes go through [`Self::update`].
-    pub(super) fn state(&self) -> MutexGuard<'_, ControlState> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, ControlState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes a change, draws its consequences, and publishes the result if connections can tell.
-    pub(super) fn update<T>(&self, change: impl FnOnce(&mut ControlState) -> T) -> T {
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut ControlState) -> T) -> T {
         let mut state = self.state();
         let (outcome, was_starting) = (change(&mut state), state.was_starting);
-        let routing = state.settle(self.proxy.oldest_epoch(), now());
+        let routing = state.settle(self.proxy.oldest_epoch(), clock::now());
         let (before, network) = (self.proxy.snapshot(), self.network.load());
         if routing.activation.number != before.routing.activation.number && !was_starting {
             self.metrics.failover(&state.clusters[state.active()].code, 1);
         }
-        // A reload always makes a new door, which stands for the diallers too.
+        // A reload always makes a new acceptor, which stands for the diallers too.
         if !Arc::ptr_eq(&routing, &before.routing)
             || !Arc::ptr_eq(&network.acceptor, &before.acceptor)
         {
             self.proxy.publish(network.snapshot(routing));
-            self.published.send_replace(());
         }
-        self.updated.send_replace(());
+        self.updated.notify_waiters();
         outcome
     }
 
-    /// Signals each snapshot that is published.
-    pub(super) fn snapshots(&self) -> watch::Receiver<()> {
-        self.published.subscribe()
+    /// Waits until there is a newer snapshot than the `last` that was seen, or until the time is up.
+    pub(super) async fn next_snapshot(&self, last: &mut Weak<ProxySnapshot>, longest: Duration) {
+        let is_new = |_: &ControlState| Arc::as_ptr(&self.proxy.snapshot()) != last.as_ptr();
+        let _due_either_way = tokio::time::timeout(longest, self.until(is_new)).await;
+        *last = Arc::downgrade(&self.proxy.snapshot());
     }
 
     /// Waits until the state meets a condition.
-    pub(super) async fn until(&self, holds: impl Fn(&ControlState) -> bool) {
-        let mut updated = self.updated.subscribe();
-        while !holds(&self.state()) && updated.changed().await.is_ok() {}
+    pub(crate) async fn until(&self, holds: impl Fn(&ControlState) -> bool) {
+        loop {
+            let updated = self.updated.notified();
+            if holds(&self.state()) {
+                return;
+            }
+            updated.await;
+        }
     }
-}
-
-pub(super) fn now() -> Now {
-    let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    Now { instant: Instant::now(), unix }
 }

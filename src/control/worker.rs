@@ -5,19 +5,24 @@
 
 use std::sync::mpsc;
 
-pub(super) struct Worker(mpsc::Sender<Box<dyn FnOnce() + Send>>);
+type Job = Box<dyn FnOnce() + Send>;
+
+/// The thread starts with the first job.
+#[derive(Default)]
+pub(super) struct Worker(std::sync::OnceLock<mpsc::Sender<Job>>);
 
 impl Worker {
-    pub fn start() -> Self {
-        let (jobs, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+    fn start() -> mpsc::Sender<Job> {
+        let (jobs, queue) = mpsc::channel::<Job>();
         std::thread::spawn(move || queue.into_iter().for_each(|job| job()));
-        Self(jobs)
+        jobs
     }
 
     /// Panics if the work does, which ends the task that asked for it.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let (reply, replied) = tokio::sync::oneshot::channel();
-        let _noticed_below = self.0.send(Box::new(move || drop(reply.send(work()))));
+        let _noticed_below =
+            self.0.get_or_init(Self::start).send(Box::new(move || drop(reply.send(work()))));
         replied.await.expect("the worker thread has panicked")
     }
 }

@@ -18,6 +18,7 @@ use super::login::{Account, Login};
 use super::stream::{Stream, tune};
 use super::tls::{Shown, TlsClient};
 use super::{tls_failure, wire};
+use crate::clock;
 use crate::config::Cluster;
 use crate::config::security::date;
 use crate::routing::BrokerAddr;
@@ -62,7 +63,7 @@ impl Attempt {
         hint: &str,
         work: impl Future<Output = Result<(T, String), Fault>>,
     ) -> Result<T, Error> {
-        let started = Instant::now();
+        let started = clock::instant();
         // Boxed, so that a connection's task does not keep room for a handshake all its life.
         let done = timeout_at(self.deadline.into(), Box::pin(work)).await.unwrap_or_else(|_| {
             let limit = DEADLINE.as_secs();
@@ -99,7 +100,10 @@ impl Dialler {
 
     /// No reply may be outstanding on the stream.
     pub async fn log_in_again(&self, stream: &mut Stream) -> Result<Option<Login>, Error> {
-        let broker = stream.tcp().peer_addr().map_or("(gone)".into(), |addr| addr.to_string());
+        let broker = stream
+            .tcp()
+            .and_then(|tcp| tcp.peer_addr().ok())
+            .map_or("(gone)".into(), |addr| addr.to_string());
         log_in(self.account.as_ref(), stream, &mut self.attempt(broker)).await
     }
 
@@ -127,7 +131,7 @@ impl Dialler {
 
     fn attempt(&self, broker: impl std::fmt::Display) -> Attempt {
         let side = format!("cluster {}, broker {broker}", self.code);
-        Attempt { side, deadline: Instant::now() + DEADLINE, steps: Vec::new() }
+        Attempt { side, deadline: clock::instant() + DEADLINE, steps: Vec::new() }
     }
 
     async fn open_timed(
@@ -152,6 +156,14 @@ impl Dialler {
     }
 
     async fn connect(&self, broker: &BrokerAddr, attempt: &mut Attempt) -> Result<Stream, Error> {
+        #[cfg(test)]
+        if let Some(stream) =
+            super::stream::SIMULATED_DIAL.with_borrow(|dial| Some(dial.as_ref()?(broker)))
+        {
+            return stream
+                .map(Stream::Simulated)
+                .ok_or(Kind::Unreachable.because("refused").on(&attempt.side));
+        }
         let addresses = attempt.step("DNS", "check this host's resolver", resolve(broker)).await?;
         let hint = "check that the broker is up and that no firewall drops the port";
         let tcp = attempt.step("TCP", hint, connect_any(addresses)).await?;

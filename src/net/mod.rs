@@ -26,4 +26,6 @@ pub(crate) use http::{http_agent, is_loopback};
 
 pub(crate) use wrong_protocol::detect_wrong_protocol;
 
+#[cfg(test)]
+pub(crate) use stream::SIMULATED_DIAL;
 pub(crate) use stream::Stream;

@@ -19,15 +19,34 @@ pub(crate) enum Stream {
     Plain(TcpStream),
     Server(Box<server::TlsStream<TcpStream>>),
     Client(Box<client::TlsStream<TcpStream>>),
+    #[cfg(test)]
+    Simulated(tokio::io::DuplexStream),
+}
+
+#[cfg(test)]
+type Dial = Box<dyn Fn(&crate::routing::BrokerAddr) -> Option<tokio::io::DuplexStream>>;
+
+#[cfg(test)]
+thread_local! {
+    /// Takes the place of DNS and TCP. It gives nothing for a refused connection.
+    pub(crate) static SIMULATED_DIAL: std::cell::RefCell<Option<Dial>> = Default::default();
 }
 
 impl Stream {
-    pub fn tcp(&self) -> &TcpStream {
+    pub fn tcp(&self) -> Option<&TcpStream> {
         match self {
-            Self::Plain(tcp) => tcp,
-            Self::Server(tls) => tls.get_ref().0,
-            Self::Client(tls) => tls.get_ref().0,
+            Self::Plain(tcp) => Some(tcp),
+            Self::Server(tls) => Some(tls.get_ref().0),
+            Self::Client(tls) => Some(tls.get_ref().0),
+            #[cfg(test)]
+            Self::Simulated(_) => None,
         }
+    }
+
+    /// Closes with a reset, which drops what the peer has not read.
+    pub fn reset(self) {
+        let _closed_either_way =
+            self.tcp().map(|tcp| SockRef::from(tcp).set_linger(Some(Duration::ZERO)));
     }
 }
 
@@ -42,6 +61,8 @@ macro_rules! delegate {
             Self::Plain(inner) => Pin::new(inner).$method($($argument),*),
             Self::Server(inner) => Pin::new(inner).$method($($argument),*),
             Self::Client(inner) => Pin::new(inner).$method($($argument),*),
+            #[cfg(test)]
+            Self::Simulated(inner) => Pin::new(inner).$method($($argument),*),
         }
     };
 }

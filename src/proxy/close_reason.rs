@@ -117,7 +117,19 @@ impl CloseReason {
         }
     }
 
-    /// Whether the audit log must hear of it from here. The door reports its own refusals.
+    /// Whether the client should connect again. franz-go gives up for good if a connection ends in
+    /// order before its first answer, so such a connection is reset instead.
+    pub fn deserves_retry(&self) -> bool {
+        match self {
+            Self::Net(error) => !error.is_refusal(),
+            Self::Session(close) => close.is_routine(),
+            other => {
+                matches!(other, Self::HungUp(Peer::Broker) | Self::NoBrokers(_) | Self::Shutdown)
+            }
+        }
+    }
+
+    /// Whether the audit log must hear of it from here. The acceptor reports its own refusals.
     pub fn is_refusal(&self) -> bool {
         matches!(self.label(), "connection_cap" | "login") && !matches!(self, Self::Net(_))
     }

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::net::TcpStream;
 use tokio::time::sleep;
@@ -14,6 +14,7 @@ use super::reader::FrameReader;
 use super::registration::Registration;
 use super::relay::{Dialled, Relay};
 use super::shared::ProxySnapshot;
+use crate::clock;
 use crate::net::{self, AcceptedClient};
 use crate::policy::Identity;
 use crate::routing::BrokerAddr;
@@ -22,6 +23,7 @@ use crate::view::{Route, RoutingSnapshot};
 /// How long a client waits for its cluster. Some clients give up after a few refused connections,
 /// which a failover would outlast.
 const HOLD: Duration = Duration::from_secs(30);
+const SILENCE: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(1);
 
@@ -33,6 +35,19 @@ pub(super) async fn run(
 ) {
     // Handshakes need far more state than relaying does. Boxed, it is freed when they are over.
     if let Some(relay) = Box::pin(open(registration, slot, socket, peer)).await {
+        relay.run().await;
+    }
+}
+
+/// The same for a client that has been admitted.
+#[cfg(test)]
+pub(crate) async fn serve(
+    proxy: Arc<super::ProxyShared>,
+    range: crate::routing::Range,
+    slot: u16,
+    client: AcceptedClient,
+) {
+    if let Some(relay) = connect(Registration::new(proxy, range), slot, client).await {
         relay.run().await;
     }
 }
@@ -58,14 +73,25 @@ async fn open(
     mut peer: SocketAddr,
 ) -> Option<Box<Relay>> {
     let admitted = admit(&mut registration, socket, &mut peer).await;
-    let mut client = admitted
+    let client = admitted
         .map_err(|cause| turn_away(&mut registration, peer, &Identity::default(), &cause))
         .ok()?;
+    connect(registration, slot, client).await
+}
+
+async fn connect(
+    mut registration: Registration,
+    slot: u16,
+    mut client: AcceptedClient,
+) -> Option<Box<Relay>> {
     let mut reader = FrameReader::new(registration.proxy.budget.requests.clone());
     match reach_broker(&registration, slot, &mut client, &mut reader).await {
         Ok(dialled) => Some(Box::new(Relay::new(registration, slot, client, reader, dialled))),
         Err(cause) => {
             turn_away(&mut registration, client.peer, &client.identity, &cause);
+            if cause.deserves_retry() {
+                client.stream.reset();
+            }
             None
         }
     }
@@ -100,11 +126,19 @@ async fn reach_broker(
     client: &mut AcceptedClient,
     reader: &mut FrameReader,
 ) -> Result<Dialled, CloseReason> {
-    let (proxy, give_up, mut retry) = (&registration.proxy, Instant::now() + HOLD, FIRST_RETRY);
+    let (proxy, give_up, mut retry) = (&registration.proxy, clock::instant() + HOLD, FIRST_RETRY);
     let target = |routing: &RoutingSnapshot| {
         let route = routing.route(registration.range, slot);
         (route, routing.addresses(route, registration.id))
     };
+    // A health check costs the cluster nothing. A client that stays silent gets its broker later.
+    let first_bytes = poll_fn(|cx| reader.poll_first_bytes(cx, &mut client.stream));
+    tokio::select! {
+        biased;
+        read = first_bytes => read.map_err(|error| CloseReason::of_client(error, true))?,
+        () = until(registration, || proxy.close_by.get().is_some()) => {}
+        () = sleep(SILENCE) => {}
+    }
     while proxy.close_by.get().is_none() {
         let snapshot = proxy.snapshot();
         let aim = target(&snapshot.routing);
@@ -123,10 +157,11 @@ async fn reach_broker(
         };
         // A client that wants one broker finds another sooner if it is refused, as by that broker.
         let may_fail_over = snapshot.routing.follows_active(registration.range);
-        if (aim.0.broker.is_some() && !may_fail_over) || Instant::now() >= give_up {
+        if (aim.0.broker.is_some() && !may_fail_over) || clock::instant() >= give_up {
             return Err(failure);
         }
         tokio::select! {
+            biased;
             () = sleep(retry) => retry = SLOWEST_RETRY.min(retry * 2),
             () = moved() => {}
             error = poll_fn(|cx| reader.poll_failure(cx, &mut client.stream, proxy.max_request_size)) => {

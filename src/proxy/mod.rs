@@ -17,6 +17,8 @@ mod relay;
 mod server;
 mod shared;
 
+#[cfg(test)]
+pub(crate) use connection::serve;
 pub(crate) use listeners::Listeners;
 pub(crate) use server::Server;
 pub(crate) use shared::{LookupRequest, ProxyShared, ProxySnapshot};

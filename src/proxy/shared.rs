@@ -11,6 +11,7 @@ use super::client_log::{RateLimitedLog, RecentRefusal};
 use super::hints::Hints;
 use super::memory::Budget;
 use super::registry::ConnectionRegistry;
+use crate::clock;
 use crate::config::Listen;
 use crate::metrics::Metrics;
 use crate::net::{ClientAcceptor, Dialler};
@@ -155,6 +156,6 @@ impl ProxyShared {
         self.budget.trim();
         self.metrics.maintain();
         self.metrics.memory(self.budget.held(), self.budget.total);
-        self.log.maintain(Instant::now());
+        self.log.maintain(clock::instant());
     }
 }

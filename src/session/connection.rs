@@ -69,6 +69,7 @@ struct Client {
     view: Arc<RangeView>,
     slot: u16,
     phase: Phase,
+    has_been_answered: bool,
     state: SessionState,
     replies: ReplyQueue,
 }
@@ -86,7 +87,14 @@ impl Session {
         let view = Arc::new(RangeView::new(routing, range, route.cluster, identity));
         let state = SessionState::new(connection, &view);
         let phase = if state.login.is_complete() { Phase::Ready } else { Phase::LoggingIn };
-        let client = Client { view, slot, phase, state, replies: ReplyQueue::default() };
+        let client = Client {
+            view,
+            slot,
+            phase,
+            has_been_answered: false,
+            state,
+            replies: ReplyQueue::default(),
+        };
         Self { client, upstream: Upstream::new(route), events: Vec::new() }
     }
 
@@ -159,6 +167,11 @@ impl Session {
     /// To be called when every byte that the client has sent has been handed over.
     pub fn ran_empty(&mut self, now: Instant) {
         self.client.state.throttle.ran_empty(now);
+    }
+
+    /// Whether the client has a reply to anything but ApiVersions.
+    pub fn has_been_answered(&self) -> bool {
+        self.client.has_been_answered
     }
 
     /// Whether any reply is still owed to the client.
@@ -251,6 +264,7 @@ impl Session {
         Ok(match rewrite::request(frame, head, cx)? {
             Outcome::Wait(lookup) => Step::Wait(lookup),
             Outcome::Answer(frame, at) => {
+                self.client.has_been_answered |= api.key != ApiKey::ApiVersions;
                 self.client.replies.push(frame, at);
                 Step::Done
             }
@@ -282,6 +296,7 @@ impl Session {
         match sent.finish(frame, cx).map_err(Close::BadResponse)? {
             Err(lookup) => Ok(Step::Wait(lookup)),
             Ok((frame, at)) => {
+                self.client.has_been_answered |= api.key != ApiKey::ApiVersions;
                 self.upstream.pop();
                 self.client.replies.fill(frame, at);
                 self.events.push(Event::Replied { api, took });

@@ -13,7 +13,7 @@ use super::shared::Control;
 use super::worker::Worker;
 
 pub(super) async fn run(control: Arc<Control>) {
-    let worker = Worker::start();
+    let worker = Worker::default();
     loop {
         let config = control.config();
         let changed =

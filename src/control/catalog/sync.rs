@@ -1,7 +1,7 @@
 //! Syncs of a whole catalog, and of some topics in it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::anyhow;
 use kafka_protocol::ResponseError;
@@ -11,7 +11,8 @@ use tracing::warn;
 
 use crate::client::configs;
 use crate::client::requests::metadata_request;
-use crate::control::shared::{Control, LastSync, now};
+use crate::clock;
+use crate::control::shared::{Control, LastSync};
 use crate::failover;
 use crate::topics::{Catalog, ClusterTopic, TopicMetadata};
 
@@ -25,9 +26,9 @@ pub(in crate::control) async fn run(control: Arc<Control>, cluster: usize) {
     loop {
         let interval = control.config().catalog.sync_interval;
         let _due_either_way = timeout(interval, control.syncs[cluster].wanted.notified()).await;
-        let began = Instant::now();
+        let began = clock::instant();
         let rest = match sync(&control, cluster).await {
-            Ok(()) => began.elapsed() * REST_FACTOR,
+            Ok(()) => (clock::instant() - began) * REST_FACTOR,
             Err(_) => Duration::ZERO,
         };
         sleep(rest.max(LEAST_REST).min(interval)).await;
@@ -36,15 +37,15 @@ pub(in crate::control) async fn run(control: Arc<Control>, cluster: usize) {
 
 /// Ends with a sync that began after the call. Callers that wait together share one.
 pub(in crate::control) async fn sync(control: &Control, cluster: usize) -> anyhow::Result<()> {
-    let asked = Instant::now();
+    let asked = clock::instant();
     let mut last = control.syncs[cluster].last.lock().await;
     let outcome = match &*last {
         Some(last) if last.began > asked => last.outcome.clone(),
         _ => {
             sleep_until(last.as_ref().map_or(asked, |last| last.rest_until).into()).await;
-            let (began, outcome) = (Instant::now(), sync_now(control, cluster).await);
+            let (began, outcome) = (clock::instant(), sync_now(control, cluster).await);
             // A client that retries an unknown topic id asks for one sync after another.
-            let rest_until = Instant::now() + (began.elapsed() * 3).min(LEAST_REST);
+            let rest_until = clock::instant() + ((clock::instant() - began) * 3).min(LEAST_REST);
             last.insert(LastSync { began, outcome, rest_until }).outcome.clone()
         }
     };
@@ -57,7 +58,7 @@ async fn sync_now(control: &Control, index: usize) -> Result<(), String> {
     let listing = client.call(&metadata_request(None)).await.map_err(|e| format!("{e:#}"));
     let defaults = if listing.is_ok() { configs::broker_defaults(&client).await } else { None };
     control.update(|state| {
-        let (cluster, now) = (&mut state.clusters[index], now().unix);
+        let (cluster, now) = (&mut state.clusters[index], clock::now().unix);
         control.metrics.catalog_sync(&cluster.code, listing.is_ok(), now);
         let was_failing = cluster.sync_error.is_some();
         cluster.sync_error = listing.as_ref().err().cloned();
@@ -81,7 +82,7 @@ pub(in crate::control) async fn refresh(
     let request = metadata_request(Some(names.iter().map(ClusterTopic::to_wire).collect()));
     let topics = control.client(cluster).call(&request).await?.topics;
     control.update(|state| {
-        let (cluster, now) = (&mut state.clusters[cluster], now().unix);
+        let (cluster, now) = (&mut state.clusters[cluster], clock::now().unix);
         let seen: Vec<_> =
             topics.iter().filter_map(|t| topic_metadata(t, &cluster.catalog)).collect();
         cluster.learn(&seen, now);

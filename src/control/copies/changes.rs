@@ -7,8 +7,9 @@ use tokio::time::{sleep, timeout};
 
 use super::actions::even_out;
 use crate::client::configs;
+use crate::clock;
 use crate::control::catalog;
-use crate::control::shared::{Control, now};
+use crate::control::shared::Control;
 use crate::failover::{self, CopyRecord};
 use crate::session::Altered;
 use crate::topics::Topic;
@@ -97,7 +98,8 @@ pub(in crate::control) fn note_deleted(control: &Control, cluster: usize, topics
         return;
     }
     control.update(|state| {
-        state.clusters[cluster].forget(topics.iter().map(|topic| &*topic.cluster), now().unix);
+        state.clusters[cluster]
+            .forget(topics.iter().map(|topic| &*topic.cluster), clock::now().unix);
         for topic in topics {
             state.clusters[cluster].reservations.forget(&topic.cluster);
             state.change_copies(&topic.pair_name, |record| {

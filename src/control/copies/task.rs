@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tracing::{debug, warn};
 
 use super::actions::{even_out, next_action};
+use crate::clock;
 use crate::control::catalog;
 use crate::control::shared::Control;
 use crate::failover::CopyTopics;
@@ -19,10 +20,10 @@ const REST: Duration = Duration::from_millis(100);
 
 pub(in crate::control) async fn run(control: Arc<Control>) {
     let (mut snapshots, mut surveys) =
-        (control.snapshots(), [Survey::default(), Survey::default()]);
+        (std::sync::Weak::new(), [Survey::default(), Survey::default()]);
     let mut unequal = BTreeMap::new();
     loop {
-        let _due_either_way = timeout(RETRY, snapshots.changed()).await;
+        control.next_snapshot(&mut snapshots, RETRY).await;
         if control.state().was_starting {
             continue;
         }
@@ -70,8 +71,11 @@ impl Survey {
         if !control.state().clusters[cluster].is_answering() {
             return self.of_all = None;
         }
-        if self.of_all.is_none_or(|at| at.elapsed() >= control.config().catalog.sync_interval) {
-            *self = Self { of_all: Some(Instant::now()), withheld: BTreeSet::new() };
+        if self
+            .of_all
+            .is_none_or(|at| (clock::instant() - at) >= control.config().catalog.sync_interval)
+        {
+            *self = Self { of_all: Some(clock::instant()), withheld: BTreeSet::new() };
             return read_configs(control, cluster).await;
         }
         let unread = || {

@@ -17,6 +17,7 @@ use super::shared::Control;
 use crate::client::ClusterClient;
 use crate::client::Pool;
 use crate::client::requests::{brokers_in, metadata_request};
+use crate::clock;
 use crate::failover::{FailedWrite, WriteProbe};
 use crate::routing::BrokerAddr;
 
@@ -45,11 +46,11 @@ pub(super) async fn run(control: Arc<Control>, cluster: usize) {
     let mut prober = Prober { control: control.clone(), cluster, writes: WriteProbe::default() };
     let mut told = None;
     loop {
-        let began = Instant::now();
+        let began = clock::instant();
         let outcome = prober.probe(topic.as_mut()).await.map_err(|error| format!("{error:#}"));
         tell_new_cause(&config.clusters[cluster].code, &outcome, &mut told);
-        control.update(|state| state.probed(cluster, outcome, began, Instant::now()));
-        let next = (began + interval).max(Instant::now() + interval / 10);
+        control.update(|state| state.probed(cluster, outcome, began, clock::instant()));
+        let next = (began + interval).max(clock::instant() + interval / 10);
         match &mut topic {
             Some(topic) => topic.follow(&control, next).await,
             None => sleep_until(next.into()).await,
@@ -65,9 +66,10 @@ fn tell_new_cause(
 ) {
     match (outcome, &*told) {
         (Ok(()), _) => *told = None,
-        (Err(error), Some((known, at))) if error == known || at.elapsed() < RETELL_AFTER => {}
+        (Err(error), Some((known, at)))
+            if error == known || clock::instant() - *at < RETELL_AFTER => {}
         (Err(error), _) => {
-            if told.replace((error.clone(), Instant::now())).is_some() {
+            if told.replace((error.clone(), clock::instant())).is_some() {
                 warn!(%cluster, %error, "the cluster is still down, for another reason");
             }
         }
@@ -109,8 +111,8 @@ impl Prober {
         if !self.writes.is_failing() && is_on_lost_broker {
             warn!(cluster = %config.clusters[cluster].code, "{error}");
         }
-        let (was_up, client) =
-            (control.state().clusters[cluster].health.is_up(), control.client(cluster));
+        let was_up = control.state().clusters[cluster].health.is_up();
+let client = control.client(cluster);
         let silent_brokers = if was_up && client.brokers.len() > 1 {
             count_silent(&client, deadline / 2).await
         } else {
@@ -118,7 +120,7 @@ impl Prober {
         };
         let failure =
             FailedWrite { is_on_lost_broker, brokers: client.brokers.len(), silent_brokers };
-        if self.writes.is_tolerated(failure, was_up, Instant::now()) {
+        if self.writes.is_tolerated(failure, was_up, clock::instant()) {
             return Ok(());
         }
         let (code, topic) = (&config.clusters[cluster].code, &config.naming.state_topic);
@@ -127,7 +129,7 @@ impl Prober {
 
     /// Learns the live brokers, and gives one that answers at the address that it advertises.
     async fn find_brokers(&self, deadline: Duration) -> anyhow::Result<BrokerAddr> {
-        let (began, config) = (Instant::now(), self.control.config());
+        let (began, config) = (clock::instant(), self.control.config());
         let (client, cluster) = (self.control.client(self.cluster), &config.clusters[self.cluster]);
         let mut addresses =
             Vec::from_iter(self.control.state().clusters[self.cluster].contact.clone());

@@ -1,11 +1,11 @@
 //! Creates topics within the limits, for a client that may auto-create and for the operator.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use tracing::info;
 
 use crate::client::topics::{self, NewTopic};
+use crate::clock;
 use crate::control::shared::Control;
 use crate::control::{catalog, copies};
 use crate::policy::Refusal;
@@ -82,8 +82,14 @@ async fn create_one(
         }
     }
     let partitions = partitions.unwrap_or(view.default_partitions);
-    let granted =
-        view.reservations.reserve(None, limits, &view.directory, topic, partitions, Instant::now());
+    let granted = view.reservations.reserve(
+        None,
+        limits,
+        &view.directory,
+        topic,
+        partitions,
+        clock::instant(),
+    );
     granted.map_err(NotCreated::Limit)?;
     let mut config = TopicConfig::new();
     limits.complete(&topic.client, &mut config);

@@ -2,19 +2,23 @@
 
 mod creation;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 pub(super) use creation::{NotCreated, create};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+
 use tokio::time::{Duration, timeout};
 use tracing::warn;
 
-use super::shared::{Control, now};
+use super::shared::Control;
 use super::{catalog, copies, starts};
 use crate::client::configs;
 use crate::client::groups::Group;
 use crate::client::partitions::Layout;
+use crate::clock;
 use crate::proxy::LookupRequest;
 use crate::session::{Hint, Lookup, LookupResult};
 
@@ -23,13 +27,16 @@ const OTHER_SYNC: Duration = Duration::from_secs(2);
 const OPTIONAL: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(control: Arc<Control>, mut lookups: mpsc::Receiver<LookupRequest>) {
-    let mut running = JoinSet::new();
+    let mut running = FuturesUnordered::new();
     loop {
         tokio::select! {
-            Some(ask) = lookups.recv() => drop(running.spawn(answer(control.clone(), ask))),
-            // A look-up that panics fails its frame alone.
-            Some(_) = running.join_next() => {}
+            biased;
+            Some(_) = running.next() => {}
             hints = control.proxy.hints.take() => take_hints(&control, hints),
+            // A look-up that panics fails its frame alone.
+            Some(request) = lookups.recv() => {
+                running.push(AssertUnwindSafe(answer(&control, request)).catch_unwind());
+            }
         }
     }
 }
@@ -50,22 +57,23 @@ fn take_hints(control: &Control, hints: impl IntoIterator<Item = (usize, Hint)>)
 }
 
 async fn answer(
-    control: Arc<Control>,
+    control: &Control,
     LookupRequest { cluster, lookup, unsettled, mut done }: LookupRequest,
 ) {
     if lookup.barrier {
         tokio::select! {
+            biased;
             () = control.until(|state| state.barrier.unsettled != unsettled) => {}
             () = done.closed() => return,
         }
     }
-    let _connection_may_be_gone = done.send(look_up(&control, cluster, lookup).await);
+    let _connection_may_be_gone = done.send(look_up(control, cluster, lookup).await);
 }
 
 async fn look_up(control: &Control, cluster: usize, lookup: Lookup) -> LookupResult {
     if !lookup.brokers.is_empty() || !lookup.seen.is_empty() {
         control.update(|state| {
-            let (known, now) = (&mut state.clusters[cluster], now());
+            let (known, now) = (&mut state.clusters[cluster], clock::now());
             lookup
                 .brokers
                 .iter()

@@ -5,7 +5,7 @@ mod watch;
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::ensure;
 use tokio::time::timeout;
@@ -14,9 +14,10 @@ use watch::Change;
 pub(super) use watch::Watcher;
 
 use super::catalog;
-use super::shared::{Control, Network, now};
+use super::shared::{Control, Network};
 use super::state::{ControlState, Reload};
 use super::worker::Worker;
+use crate::clock;
 use crate::config::{self, Config};
 use crate::topics::Alias;
 
@@ -45,13 +46,13 @@ pub(super) fn load_first_aliases(control: &Control) -> anyhow::Result<()> {
 }
 
 pub(super) async fn run(control: Arc<Control>, mut watcher: Watcher) {
-    let mut tried = Instant::now();
+    let mut tried = clock::instant();
     loop {
         let Change { config, aliases } = watcher.next_change(&control).await;
         let failure = control.state().reloads.get("config").and_then(|last| last.error.clone());
         // The failure may lie in a file that only the new config names, and nobody watches.
-        if config || (failure.is_some() && tried.elapsed() >= RETRY_AFTER) {
-            tried = Instant::now();
+        if config || (failure.is_some() && (clock::instant() - tried) >= RETRY_AFTER) {
+            tried = clock::instant();
             let _logged = reload_config(&control, failure.filter(|_| !config)).await;
         }
         if aliases {
@@ -147,7 +148,7 @@ pub(super) async fn look_behind(control: &Control, next: &[Alias]) {
             (control.state(), HashSet::<_>::from_iter(next.iter().map(|alias| &alias.name)));
         let is_held = |name: &str| {
             !state.routing.holds.clients(name).is_empty()
-                || state.peers.is_held(name, Instant::now())
+                || state.peers.is_held(name, clock::instant())
         };
         let gone =
             state.shared.bindings.names.keys().filter(|name| !kept.contains(name) && is_held(name));
@@ -169,7 +170,7 @@ pub(super) fn reloaded<T>(
     control.metrics.reload(source, outcome.is_ok());
     control.update(|state| {
         let outcome = outcome.map(|read| apply(state, read)).map_err(|e| format!("{e:#}"));
-        let reload = Reload { source: source.into(), at: now().unix, error: outcome.clone().err() };
+        let reload = Reload { source: source.into(), at: clock::now().unix, error: outcome.clone().err() };
         let last_error = state.reloads.insert(source, reload).and_then(|last| last.error);
         match &outcome {
             // Polls would repeat it for as long as the instance is down.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use notify::event::{AccessKind, AccessMode, ModifyKind};
 use notify::{Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
@@ -35,7 +35,7 @@ pub(in crate::control) struct Watcher {
     /// Nothing if there is no file to watch.
     events: Option<RecommendedWatcher>,
     seen: Arc<FileEvents>,
-    published: Option<watch::Receiver<()>>,
+    snapshot: std::sync::Weak<crate::proxy::ProxySnapshot>,
     known: FileStates,
     /// A network file system can take long to answer.
     worker: Worker,
@@ -64,17 +64,15 @@ impl Watcher {
         let events = watch_places(Arc::clone(&seen), known.places.clone()).context(
             "cannot watch the config for changes; raise `fs.inotify.max_user_instances`",
         )?;
-        Ok(Self { events, seen, published: None, known, worker: Worker::start() })
+        Ok(Self { events, seen, snapshot: Default::default(), known, worker: Worker::default() })
     }
 
     /// Ends at least every few seconds, with no change if there is none.
     pub(super) async fn next_change(&mut self, control: &Control) -> Change {
-        let published = self.published.get_or_insert_with(|| control.snapshots());
         // A reload can name other files.
         tokio::select! {
             () = self.seen.changed.notified() => {}
-            _ = published.changed() => {}
-            () = sleep(LOOK_EVERY) => {}
+            () = control.next_snapshot(&mut self.snapshot, LOOK_EVERY) => {}
         }
         let look = self.states_when_quiet(control).await;
         if look == self.known {

@@ -1,6 +1,6 @@
 //! The one partition of a cluster's state topic: creating it, reading it and writing to it.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use kafka_protocol::ResponseError as E;
@@ -8,6 +8,7 @@ use kafka_protocol::ResponseError as E;
 use crate::client::requests::{brokers_in, metadata_request};
 use crate::client::topics::{self, NewTopic};
 use crate::client::{BrokerError, ClusterClient, PartitionLog, check};
+use crate::clock;
 use crate::kafka::records;
 use crate::replicas::Write;
 use crate::topics::ClusterTopic;
@@ -64,9 +65,9 @@ impl StateLog {
             match created {
                 None if topic.error_code == E::UnknownTopicOrPartition.code() => {
                     create(cluster, name, default_replicas).await?;
-                    created = Some(Instant::now());
+                    created = Some(clock::instant());
                 }
-                Some(at) if at.elapsed() < PROPAGATION => {
+                Some(at) if (clock::instant() - at) < PROPAGATION => {
                     tokio::time::sleep(PROPAGATION / 40).await
                 }
                 _ if partition.is_some_and(|p| p.replica_nodes.len() == 1) => {
@@ -80,7 +81,7 @@ impl StateLog {
     pub async fn write(&self, writes: &[Write]) -> anyhow::Result<()> {
         let all: Vec<_> =
             writes.iter().map(|(key, value)| (key.as_bytes(), value.as_deref())).collect();
-        let batch = records::encode(&all, SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64);
+        let batch = records::encode(&all, clock::unix_millis());
         self.partition.append(batch).await.map(drop)
     }
 }

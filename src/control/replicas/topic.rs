@@ -11,7 +11,8 @@ use tracing::{error, info, warn};
 use super::log::StateLog;
 use crate::client::partitions::Position;
 use crate::client::{BrokerError, configs};
-use crate::control::shared::{Control, now};
+use crate::clock;
+use crate::control::shared::Control;
 use crate::kafka::batch::{Batch, batches};
 use crate::kafka::unpack;
 use crate::net::BrokerConnection;
@@ -96,7 +97,7 @@ impl StateTopic {
             });
             let has_news = |state: &crate::control::state::ControlState| {
                 !state.was_starting
-                    && self.mirror.has_news(&state.shared, &state.peers, Instant::now())
+                    && self.mirror.has_news(&state.shared, &state.peers, clock::instant())
             };
             let exchanged = tokio::select! {
                 biased;
@@ -158,9 +159,9 @@ impl StateTopic {
         }
         drop(known);
         let (changes, unreadable) =
-            (self.mirror.take_changes(Instant::now()), self.explain_unreadable());
+            (self.mirror.take_changes(clock::instant()), self.explain_unreadable());
         control.update(|state| {
-            changes.into_iter().for_each(|changes| state.hear(self.cluster, changes, now()));
+            changes.into_iter().for_each(|changes| state.hear(self.cluster, changes, clock::now()));
             let cluster = &mut state.clusters[self.cluster];
             if let Some(why) =
                 unreadable.as_ref().filter(|_| cluster.unreadable_state != unreadable)
@@ -177,14 +178,14 @@ impl StateTopic {
         let body = unpack::inflate(batch)?;
         for record in unpack::records(batch, &body) {
             let record = record?;
-            self.mirror.read(record.key.unwrap_or_default(), record.value, known, Instant::now());
+            self.mirror.read(record.key.unwrap_or_default(), record.value, known, clock::instant());
         }
         Ok(())
     }
 
     async fn write(&mut self, log: &StateLog, control: &Control) -> anyhow::Result<()> {
         let (outbox, began) = {
-            let (state, now) = (control.state(), Instant::now());
+            let (state, now) = (control.state(), clock::instant());
             (Outbox::new(&state.shared, &state.peers, now), now)
         };
         let (mut too_large, mut halves) = (Vec::new(), Vec::<Vec<Write>>::new());

@@ -4,14 +4,13 @@ pub(crate) mod scrape;
 pub(super) mod status;
 mod warnings;
 
-use std::time::Instant;
-
 use status::{
     AliasRow, BrokerStatus, ClusterStatus, PendingRepoint, RangeStatus, Status, TopicRow,
 };
 
-use super::shared::{Control, now};
+use super::shared::Control;
 use super::state::ControlState;
+use crate::clock;
 use crate::routing::Range;
 
 use crate::topics::{AliasSource, ClusterTopic, ShortName};
@@ -59,14 +58,14 @@ pub(crate) fn status(control: &Control) -> Status {
     });
     Status {
         version: env!("CARGO_PKG_VERSION").into(),
-        now: now().unix,
+        now: clock::now().unix,
         started_at: control.started_at,
         not_ready: readiness_of(&state).err(),
         client_prefix: prefix.clone(),
         ranges: ranges.collect(),
         clusters: (0..state.clusters.len()).map(|index| cluster_status(&state, index)).collect(),
         pinned: routing.is_pair() && routing.activation.pinned,
-        replicas: 1 + state.peers.live(Instant::now()),
+        replicas: 1 + state.peers.live(clock::instant()),
         reloads: state.reloads.values().cloned().collect(),
         pending: pending.collect(),
         warnings: warnings::all(&state).into_iter().filter(|warning| warning.count > 0).collect(),

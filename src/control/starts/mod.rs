@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kafka_protocol::protocol::StrBytes;
 use tokio::time::{sleep, timeout};
 
-use super::shared::{Control, now};
+use super::shared::Control;
 use crate::client::groups::{self, Group};
 use crate::client::partitions::{Layout, Partition, Position};
+use crate::clock;
 use crate::failover::{GroupKey, GroupStart, GroupStarts, PendingReset, StartOffsets};
 use crate::session::Uncommitted;
 use crate::topics::{ClusterTopic, Topic};
@@ -20,7 +21,7 @@ const FILL_EVERY: Duration = Duration::from_millis(250);
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 
 pub(super) async fn run(control: Arc<Control>) {
-    let mut pruned = Instant::now();
+    let mut pruned = clock::instant();
     loop {
         sleep(FILL_EVERY).await;
         for cluster in 0..2 {
@@ -33,8 +34,8 @@ pub(super) async fn run(control: Arc<Control>) {
             )
             .await;
         }
-        if pruned.elapsed() >= PRUNE_EVERY {
-            pruned = Instant::now();
+        if clock::instant() >= pruned + PRUNE_EVERY {
+            pruned = clock::instant();
             prune(&control).await;
         }
     }
@@ -76,8 +77,12 @@ pub(super) async fn record(control: &Control, group: &StrBytes, topics: &[Arc<To
                 sides[n].1.keys().any(|(topic, _)| topic.strip_prefix(prefix(n)) == Some(pair_name))
             });
             if state.shared.starts.get(key, pair_name).is_none() {
-                let start =
-                    GroupStart::new(ends, has_committed, state.shared.activation, now().unix);
+                let start = GroupStart::new(
+                    ends,
+                    has_committed,
+                    state.shared.activation,
+                    clock::now().unix,
+                );
                 Arc::make_mut(&mut state.shared.starts).set(key, pair_name.clone(), start);
             }
         }
@@ -121,19 +126,24 @@ pub(super) async fn resolve(
                 }
             }
             if !open.is_empty() {
-                let reset =
-                    PendingReset::new(*client, cluster, topic.cluster.clone(), open, now().unix);
+                let reset = PendingReset::new(
+                    *client,
+                    cluster,
+                    topic.cluster.clone(),
+                    open,
+                    clock::now().unix,
+                );
                 let (resets, id) = (Arc::make_mut(&mut state.shared.resets), reset.id(*group));
                 resets.insert(id, reset.after(resets.get(&id)));
                 is_needed = true;
             }
         }
 
-        is_needed.then(|| state.barrier.announce(&mut state.peers, Instant::now()))
+        is_needed.then(|| state.barrier.announce(&mut state.peers, clock::instant()))
     });
     if let Some(ticket) = ticket {
-        let confirmed =
-            control.until(|state| state.barrier.is_confirmed(ticket, &state.peers, Instant::now()));
+        let confirmed = control
+            .until(|state| state.barrier.is_confirmed(ticket, &state.peers, clock::instant()));
         let _a_replica_is_slow = timeout(PATIENCE, confirmed).await;
     }
     agreed
@@ -240,7 +250,7 @@ async fn prune(control: &Control) {
         let starts = state.shared.starts.clone();
         for (group, pair_name, _) in starts
             .iter()
-            .filter(|(group, _, start)| start.is_old(now().unix) && !groups.contains(group))
+            .filter(|(group, _, start)| start.is_old(clock::now().unix) && !groups.contains(group))
         {
             Arc::make_mut(&mut state.shared.starts).remove(group, pair_name);
         }

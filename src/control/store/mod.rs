@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use tracing::{error, info, warn};
 
-use super::shared::{Control, now};
+use super::shared::Control;
 use super::state::Stored;
+use crate::clock;
 use crate::config::Config;
 use crate::disk;
 use crate::replicas::ReplicatedState;
@@ -77,7 +78,7 @@ impl Store {
         }
         let (state, catalog): (StateFile, CatalogFile) =
             (read(&folder.join(STATE))?, read(&folder.join(CATALOG))?);
-        let is_recent = now().unix.saturating_sub(state.read_at) < HOLD.as_secs();
+        let is_recent = clock::now().unix.saturating_sub(state.read_at) < HOLD.as_secs();
         let stored = Stored {
             shared: state.agreed,
             overridden: state.overridden,
@@ -92,7 +93,7 @@ impl Store {
     fn save(&self, take: impl FnOnce() -> Stored) -> std::io::Result<()> {
         let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
         let Stored { shared: agreed, overridden, catalogs, holds: readers, is_running } = take();
-        let read_at = if readers.0.is_empty() { 0 } else { now().unix };
+        let read_at = if readers.0.is_empty() { 0 } else { clock::now().unix };
         let state = StateFile { format: FORMAT, agreed, overridden, readers, read_at, is_running };
         let catalog = CatalogFile { format: FORMAT, clusters: catalogs };
         self.write(STATE, state, &mut saved.state).and(self.write(
@@ -137,7 +138,7 @@ fn read<T: DeserializeOwned + Default>(path: &Path) -> anyhow::Result<T> {
         head => head.and_then(|_| serde_json::from_slice(&bytes)),
     };
     parsed.or_else(|error| {
-        let aside = path.with_added_extension(format!("corrupt-{}", now().unix));
+        let aside = path.with_added_extension(format!("corrupt-{}", clock::now().unix));
         std::fs::rename(path, &aside).with_context(|| format!("cannot set the corrupt {} aside", path.display()))?;
         error!(file = %path.display(), %error, kept_as = %aside.display(), "a state file is corrupt, and was set aside");
         Ok(T::default())
@@ -145,10 +146,10 @@ fn read<T: DeserializeOwned + Default>(path: &Path) -> anyhow::Result<T> {
 }
 
 pub(super) async fn run(control: Arc<Control>, store: Arc<Store>) {
-    let mut snapshots = control.snapshots();
+    let mut snapshots = std::sync::Weak::new();
     loop {
         // Not all that is stored is in a snapshot, and a save that has failed is tried again.
-        let _due_either_way = tokio::time::timeout(RETRY, snapshots.changed()).await;
+        control.next_snapshot(&mut snapshots, RETRY).await;
         save(&control, store.clone(), false).await;
         tokio::time::sleep(REST).await;
     }

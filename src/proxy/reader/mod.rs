@@ -109,6 +109,14 @@ impl FrameReader {
         }
     }
 
+    pub fn poll_first_bytes(
+        &mut self,
+        cx: &mut Context,
+        stream: &mut (impl AsyncRead + Unpin),
+    ) -> Poll<Result<(), ReadError>> {
+        self.read_small(cx, stream)
+    }
+
     /// Before the first frame is taken: ready if the peer hangs up or does not speak Kafka.
     pub fn poll_failure(
         &mut self,

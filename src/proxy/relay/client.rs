@@ -10,6 +10,8 @@ use crate::proxy::reader::FrameReader;
 pub(super) struct ClientHalf {
     pub socket: Socket,
     pub peer: SocketAddr,
+    /// Whether the connection is closing for a reason that a new one may not meet.
+    pub should_retry: bool,
     credentials: Credentials,
     /// The settings that last admitted the client. Nothing until the first check.
     acceptor: Option<Arc<ClientAcceptor>>,
@@ -18,7 +20,13 @@ pub(super) struct ClientHalf {
 impl ClientHalf {
     pub fn new(client: AcceptedClient, reader: FrameReader) -> Self {
         let AcceptedClient { stream, peer, credentials, .. } = client;
-        Self { socket: Socket::new(stream, reader), peer, credentials, acceptor: None }
+        Self {
+            socket: Socket::new(stream, reader),
+            peer,
+            should_retry: false,
+            credentials,
+            acceptor: None,
+        }
     }
 
     /// Fails if the settings have changed, and no longer admit the client.

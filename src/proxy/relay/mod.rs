@@ -29,6 +29,7 @@ use super::close_reason::{CloseReason, Peer};
 use super::reader::FrameReader;
 use super::registration::Registration;
 use super::shared::ProxySnapshot;
+use crate::clock;
 use crate::config::security::Caps;
 use crate::kafka::Frame;
 use crate::net::{AcceptedClient, Dialler, Link};
@@ -70,7 +71,7 @@ impl Relay {
         let (id, identity) = (ConnectionId(registration.id), std::mem::take(&mut client.identity));
         let session =
             Session::new(snapshot.routing.clone(), registration.range, slot, id, identity);
-        let (caps, now) = (snapshot.acceptor.caps(), Instant::now());
+        let (caps, now) = (snapshot.acceptor.caps(), clock::instant());
         let mut timers = Timers::new(now);
         timers.set(Timer::Login, Some(now + caps.handshake_timeout));
         timers.set(Timer::RenewLogin, link.login.and_then(|login| login.renew_at()));
@@ -88,7 +89,7 @@ impl Relay {
     }
 
     pub async fn run(mut self: Box<Self>) {
-        self.refresh(Instant::now());
+        self.refresh(clock::instant());
         while let Stop::RenewLogin = poll_fn(|cx| self.poll(cx)).await {
             Box::pin(self.renew_login()).await;
         }
@@ -97,16 +98,19 @@ impl Relay {
 
     /// Frees all but the sockets and the registration, which stay until both peers have closed.
     fn into_closing(self) -> impl Future<Output = ()> {
-        let Self { registration, client, upstream, .. } = self;
+        let Self { registration, client, upstream, session, .. } = self;
         registration.set_epoch(None);
-        let sockets =
-            join(socket::close(client.socket.stream), socket::close(upstream.socket.stream));
+        let is_reset = client.should_retry && !session.has_been_answered();
+        let client = client.socket.stream;
+        let client =
+            async move { if is_reset { client.reset() } else { socket::close(client).await } };
+        let sockets = join(client, socket::close(upstream.socket.stream));
         sockets.map(move |_| drop(registration))
     }
 
     fn poll(&mut self, cx: &mut Context) -> Poll<Stop> {
         loop {
-            let now = Instant::now();
+            let now = clock::instant();
             if self.registration.poll_wakeup(cx).is_ready() {
                 self.refresh(now);
             }
@@ -341,7 +345,8 @@ impl Relay {
             _ => now + reason.patience(),
         };
         if !self.is_closing() {
-            self.registration.reason = reason.label();
+            (self.registration.reason, self.client.should_retry) =
+                (reason.label(), reason.deserves_retry());
             let client = report::client_info(&self.session, &self.registration, self.client.peer);
             self.registration.proxy.log.closed(client, &reason);
             self.client.socket.stop_reading();
@@ -374,7 +379,7 @@ impl Relay {
             }
             Err(error) => {
                 self.upstream.socket.stop_reading();
-                self.close(error.into(), Instant::now());
+                self.close(error.into(), clock::instant());
             }
         }
     }

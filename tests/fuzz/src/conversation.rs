@@ -9,25 +9,26 @@ use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::ProduceRequest;
 
 use crate::kafka::{self, APIS, Frame, RequestHead};
-use crate::policy::{Flow, Identity};
-use crate::routing::Range;
-use crate::session::{Found, Session, Step, World};
-use crate::world::world;
+use crate::policy::Identity;
+use crate::routing::{ConnectionId, Range};
+use crate::session::{LookupResult, Session, Step};
+use crate::snapshot::snapshot;
+use crate::view::RoutingSnapshot;
 
 /// Zeros are empty lists and strings, so they complete a message that is cut short.
 const PADDING: usize = 48;
 
-/// The first byte picks the world and the range. Each turn is then an API or the broker, a version,
+/// The first byte picks the snapshot and the range. Each turn is then an API or the broker, a version,
 /// a length and a body. Nothing may panic, and replies keep the order of the requests.
 pub fn session(input: &[u8]) {
-    static WORLDS: LazyLock<[World; 3]> =
-        LazyLock::new(|| [world(1, false), world(2, false), world(1, true)]);
+    static SNAPSHOTS: LazyLock<[RoutingSnapshot; 3]> =
+        LazyLock::new(|| [snapshot(1, false), snapshot(2, false), snapshot(1, true)]);
     let Some((setting, mut input)) = input.split_first() else { return };
-    let (world, range) = (&WORLDS[*setting as usize % 3], Range::ALL[*setting as usize / 3 % 3]);
-    let world = Arc::new(World { clusters: fresh_ledgers(world), ..world.clone() });
+    let routing = fresh(&SNAPSHOTS[*setting as usize % 3]);
+    let range = Range::ALL[*setting as usize / 3 % Range::ALL.len()];
     // SASL tokens after handshake v0 have no correlation id.
-    let has_ids = !world.clusters[0].passthrough;
-    let mut session = Session::new(world, range, 1, Flow(0), Identity::default());
+    let has_ids = !routing.clusters[0].passthrough;
+    let mut session = Session::new(routing, range, 1, ConnectionId(0), Identity::default());
     let (mut owed, mut forwarded, mut now) = (VecDeque::new(), VecDeque::new(), Instant::now());
 
     for id in 0.. {
@@ -56,7 +57,7 @@ pub fn session(input: &[u8]) {
         let take = if is_request { Session::request } else { Session::response };
         let step = match take(&mut session, &frame, None, now) {
             Step::Wait(_) => {
-                let found = Found { synced: len % 2 == 0, ..Found::default() };
+                let found = LookupResult { synced: len % 2 == 0, ..LookupResult::default() };
                 take(&mut session, &frame, Some(&found), now)
             }
             step => step,
@@ -73,7 +74,7 @@ pub fn session(input: &[u8]) {
             (Step::Done, Some(head)) => owed.push_back(head.correlation_id),
             _ => {}
         }
-        session.take_events(drop);
+        session.take_events();
         now += Duration::from_secs(u64::from(version) / 20);
         while let Some(reply) = session.next_reply(now) {
             let id = kafka::correlation_id(&whole(&reply)).ok();
@@ -83,11 +84,11 @@ pub fn session(input: &[u8]) {
     }
 }
 
-/// What one input has created must not count against the next one's limits.
-fn fresh_ledgers(world: &World) -> Vec<crate::session::View> {
-    let mut views = world.clusters.clone();
-    views.iter_mut().for_each(|view| view.ledger = Arc::default());
-    views
+/// What one input has done must not change the next one's outcome.
+fn fresh(snapshot: &RoutingSnapshot) -> Arc<RoutingSnapshot> {
+    let mut snapshot = snapshot.clone();
+    snapshot.clusters.iter_mut().for_each(|view| view.reservations = Arc::default());
+    Arc::new(RoutingSnapshot { holds: Arc::default(), producers: Arc::default(), ..snapshot })
 }
 
 fn is_unacknowledged(frame: &Bytes, head: RequestHead) -> bool {

@@ -1,23 +1,39 @@
 //! What the fuzz targets run. The product has no library API, so its modules are compiled in.
 #![allow(dead_code, unused_imports)]
 
+#[path = "../../../src/clock.rs"]
+mod clock;
 #[path = "../../../src/config/mod.rs"]
 mod config;
+#[path = "../../../src/disk.rs"]
+mod disk;
+#[path = "../../../src/failover/mod.rs"]
+mod failover;
 #[path = "../../../src/kafka/mod.rs"]
 mod kafka;
 #[path = "../../../src/policy/mod.rs"]
 mod policy;
+#[path = "../../../src/producer/mod.rs"]
+mod producer;
+#[path = "../../../src/replicas/mod.rs"]
+mod replicas;
+#[path = "../../../src/repoint/mod.rs"]
+mod repoint;
 #[path = "../../../src/routing/mod.rs"]
 mod routing;
 #[path = "../../../src/session/mod.rs"]
 mod session;
+#[path = "../../../src/throttle/mod.rs"]
+mod throttle;
 #[path = "../../../src/topics/mod.rs"]
 mod topics;
+#[path = "../../../src/view/mod.rs"]
+mod view;
 
 mod conversation;
 mod net;
 mod proxy;
-mod world;
+mod snapshot;
 
 use std::sync::LazyLock;
 
@@ -36,8 +52,9 @@ pub fn batches(input: &[u8]) {
     let batches = || kafka::batch::batches(&records).flatten();
     for batch in batches() {
         let _ = (batch.codec(), batch.record_count(), batch.next_offset(), batch.producer_id());
-        let _ = kafka::records::decode(batch);
-        let _ = kafka::unpack::inflate(batch);
+        if let Ok(body) = kafka::unpack::inflate(batch) {
+            kafka::unpack::records(batch, &body).take_while(Result::is_ok).for_each(drop);
+        }
     }
     let patches: Vec<_> = batches().map(|batch| batch.with_producer_id(1 << 62)).collect();
     let partition = PartitionProduceData::default().with_records(Some(records.clone()));
@@ -68,7 +85,12 @@ pub fn properties(input: &[u8]) {
     }
     std::fs::write(DIR.path().join("client.properties"), input).unwrap();
     let text = "[[clusters]]\nbootstrap_servers = 'a:1'\nclient_properties = 'client.properties'";
-    if let Err(problems) = config::parse(text, &DIR.path().join("bridge.toml")) {
+    if let Err(problems) = load(text, DIR.path()) {
         assert!(problems.to_string().contains("client_properties"), "{problems}");
     }
+}
+
+fn load(text: &str, folder: &std::path::Path) -> Result<config::Config, config::Problems> {
+    std::fs::write(folder.join("bridge.toml"), text).unwrap();
+    config::load(&folder.join("bridge.toml"))
 }

@@ -154,7 +154,7 @@ fn balance(replicas: &[&Bridge]) -> Process {
     let mut config = format!(
         "global\n  maxconn 400\n\
          defaults\n  mode tcp\n  timeout connect 2s\n  timeout client 5m\n  timeout server 5m\n  \
-         retries 3\n  option redispatch 1\n\
+         retries 3\n  option redispatch 1\n  option nolinger\n\
          listen bridge\n  bind 127.0.0.1:{first}-{last}\n  balance roundrobin\n  \
          option httpchk GET /readyz\n"
     );

@@ -1,18 +1,17 @@
-//! Small worlds for a session, with names short enough for a fuzzer to find.
+//! Small snapshots for a session, with names short enough for a fuzzer to find.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+
 use std::sync::Arc;
 use std::time::Instant;
 
 use uuid::Uuid;
 
-use crate::config;
 use crate::kafka::APIS;
-use crate::policy::Quotas;
 use crate::routing::{Broker, PortMap};
-use crate::session::{View, World};
-use crate::topics::{Alias, AliasSource, Bindings, Catalog, ClusterTopic, Directory, Sighting};
+use crate::throttle::Quotas;
+use crate::topics::{Binding, Bindings, Catalog, ClusterTopic, Directory, Mask, TopicMetadata};
+use crate::view::{ClusterView, RoutingSnapshot};
 
 const CONFIG: &str = "
     topic_prefix = 'p.'
@@ -22,19 +21,20 @@ const CONFIG: &str = "
     clusters = [{ bootstrap_servers = 'a:1' }]";
 
 /// Clients see `s.a` for `p.a`, and the alias `s.l` for `t`. The topic `h` is hidden.
-pub fn world(clusters: usize, passthrough: bool) -> World {
-    let mut config = config::parse(CONFIG, Path::new("")).unwrap_or_else(|all| panic!("{all}"));
+pub fn snapshot(clusters: usize, passthrough: bool) -> RoutingSnapshot {
+    let folder = tempfile::tempdir().unwrap();
+    let mut config = crate::load(CONFIG, folder.path()).unwrap_or_else(|all| panic!("{all}"));
     config.naming.client_prefix = "s.".into();
     let topic = |name: &str| ClusterTopic::new(name.into()).unwrap();
     let mut catalog = Catalog::default();
     for (name, id) in ["p.a", "t", "h"].into_iter().zip(1..) {
         let id = Uuid::from_bytes([id; 16]);
-        catalog.learn(&Sighting { name: topic(name), id, partitions: 2 }, 0);
+        catalog.learn(&TopicMetadata { name: topic(name), id, partitions: 2, replicas: 1 }, 0);
     }
-    let alias =
-        Alias { name: "l".into(), topic: topic("t"), force: false, source: AliasSource::File };
-    let bindings = Bindings::default().towards(&[alias], &config.naming, &catalog, |_| false).0;
-    let view = View {
+    let mut bindings = Bindings::default();
+    let mask = Mask { id: Uuid::from_bytes([9; 16]), epoch: 1, revision: 1 };
+    bindings.bind("l".into(), Binding { topic: Some(topic("t")), mask });
+    let view = ClusterView {
         code: "dca".into(),
         passthrough,
         brokers: vec![Broker::from_wire(1, "broker", 9092).unwrap()],
@@ -43,18 +43,20 @@ pub fn world(clusters: usize, passthrough: bool) -> World {
         catalog: catalog.into(),
         versions: Arc::new(APIS.iter().map(|api| (api.key as i16, api.versions.clone())).collect()),
         default_partitions: 1,
-        ledger: Arc::default(),
+        reservations: Arc::default(),
     };
-    World {
+    RoutingSnapshot {
         rules: config.rules.into(),
         endpoints: config.listen.endpoints.into(),
         quotas: Quotas::default().changed_to(&config.rates, 1, Instant::now()).unwrap().into(),
         clusters: vec![view; clusters],
         activation: Default::default(),
         copies: Arc::default(),
-        generation: Default::default(),
-        handed_over: Default::default(),
-        settled: Default::default(),
-        progress: Arc::default(),
+        starts: Arc::default(),
+        resets: Arc::default(),
+        epoch: 0,
+        unsettled: Arc::default(),
+        holds: Arc::default(),
+        producers: Arc::default(),
     }
 }
