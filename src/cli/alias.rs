@@ -15,7 +15,8 @@ use crate::config::{self, Directions};
 use crate::control::{AliasRow, Status};
 
 /// How long the running bridge is given to show a change.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Longer than a change waits for connections and replicas to confirm it.
+const PATIENCE: Duration = Duration::from_secs(12);
 
 /// List aliases, or change the alias file; the running bridge follows within a second
 #[derive(clap::Args)]

@@ -13,8 +13,8 @@ use super::world::World;
 pub(super) struct History {
     /// A record's value is its index here.
     pub records: Vec<Record>,
-    /// How many consumers have had their first assignment.
-    pub joined: usize,
+    /// How many consumers are owed every record from now on.
+    pub started: usize,
     /// The first promise that a client saw broken.
     pub violation: Option<String>,
 }
@@ -41,8 +41,8 @@ fn require(holds: bool, or_else: impl FnOnce() -> String) -> Result<(), String> 
     holds.then_some(()).ok_or_else(or_else)
 }
 
-pub(super) fn have_joined(world: &World, consumers: usize) -> Result<(), String> {
-    require(world.history.borrow().joined == consumers, || "a consumer cannot join".into())
+pub(super) fn have_started(world: &World, consumers: usize) -> Result<(), String> {
+    require(world.history.borrow().started == consumers, || "a consumer cannot join".into())
 }
 
 /// Every record is acknowledged and read, and the replicas agree and wait for nothing.

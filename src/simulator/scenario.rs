@@ -99,7 +99,8 @@ impl Scenario {
         let rng = &mut Rng::with_seed(seed);
         let mut scenario = Self::new(seed, 1 + usize::from(rng.u8(..4) > 0), rng.usize(1..=2));
         scenario.shares_state = scenario.clusters + scenario.replicas > 2 || rng.bool();
-        scenario.starts_at_latest = rng.bool();
+        // On one cluster, Kafka itself has such a group skip what it has not committed.
+        scenario.starts_at_latest = scenario.clusters == 2 && rng.bool();
         for _ in 0..rng.u8(2..=6) {
             let fault = scenario.random_fault(rng);
             scenario = scenario.then(rng.u64(..3000), fault);

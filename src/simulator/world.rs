@@ -70,7 +70,7 @@ impl World {
         self.replicas.iter().for_each(|replica| replica.start(self));
         // A group on `latest` is owed only what is written after it has joined.
         let consumers = clients::start_consumers(self);
-        self.settle(|| checks::have_joined(self, consumers)).await?;
+        self.settle(|| checks::have_started(self, consumers)).await?;
         clients::start_producers(self);
 
         let mut faults = Vec::new();

@@ -10,6 +10,7 @@ mod failover;
 mod harness;
 mod limits;
 mod memory;
+mod model;
 mod operate;
 mod pipelines;
 mod protocol;

@@ -112,7 +112,7 @@ impl Prober {
             warn!(cluster = %config.clusters[cluster].code, "{error}");
         }
         let was_up = control.state().clusters[cluster].health.is_up();
-let client = control.client(cluster);
+        let client = control.client(cluster);
         let silent_brokers = if was_up && client.brokers.len() > 1 {
             count_silent(&client, deadline / 2).await
         } else {

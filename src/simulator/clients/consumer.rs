@@ -34,7 +34,7 @@ struct Consumer {
     range: Range,
     /// Its id and generation.
     member: Option<(StrBytes, i32)>,
-    has_joined_before: bool,
+    has_started: bool,
     /// Nothing for a partition that is to be reset. A partition that is missing has not been asked for.
     positions: BTreeMap<i32, Option<i64>>,
     uncommitted: BTreeSet<i32>,
@@ -46,7 +46,7 @@ pub(super) async fn run(world: Rc<World>, range: Range) {
         world: world.clone(),
         range,
         member: None,
-        has_joined_before: false,
+        has_started: false,
         positions,
         uncommitted,
     };
@@ -92,6 +92,7 @@ impl Consumer {
                 self.reset(leader, partitions).await?;
                 self.read(leader, partitions).await?;
             }
+            self.note_start();
             if self.world.random(2) == 0 {
                 self.commit(&mut coordinator).await?;
             }
@@ -105,6 +106,11 @@ impl Consumer {
 
     fn connect(&self, port: Option<i32>) -> Option<Connection> {
         Connection::open(&self.world, self.range, port)
+    }
+
+    fn note_start(&mut self) {
+        self.world.history.borrow_mut().started += usize::from(!self.has_started);
+        self.has_started = true;
     }
 
     fn forget_membership(&mut self) {
@@ -143,8 +149,9 @@ impl Consumer {
         self.check(joined.error_code)?;
         self.world.note(format_args!("the consumer on {} has joined", self.range));
         self.member = Some((joined.member_id.clone(), joined.generation_id));
-        if !std::mem::replace(&mut self.has_joined_before, true) {
-            self.world.history.borrow_mut().joined += 1;
+        // On a pair the bridge has now recorded where the group starts.
+        if self.world.scenario.clusters == 2 {
+            self.note_start();
         }
         let request = SyncGroupRequest::default().with_group_id(group());
         let request =

@@ -37,4 +37,4 @@ pub use process::{Output, Process, Run, scratch_dir, unique};
 pub use programs::{Client, Release, cache_dir};
 pub use stage::{INCIDENTS, ORDERS, Stage, assert_no_leak};
 pub use wait::{PATIENCE, eventually, eventually_some, within};
-pub use wire::Wire;
+pub use wire::{Wire, decode};

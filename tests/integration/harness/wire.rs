@@ -214,7 +214,7 @@ pub(super) fn read_frame(stream: &mut impl Read) -> io::Result<Bytes> {
     Ok(frame.into())
 }
 
-fn decode<R: Request>(mut frame: Bytes, version: i16) -> (i32, R::Response) {
+pub fn decode<R: Request>(mut frame: Bytes, version: i16) -> (i32, R::Response) {
     let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version)).unwrap();
     let response = R::Response::decode(&mut frame, version).unwrap();
     assert!(frame.is_empty(), "{} bytes follow the reply", frame.len());
