@@ -23,6 +23,8 @@ mod failover;
 
 mod repoint;
 
+mod unified;
+
 mod replicas;
 
 mod view;

@@ -177,7 +177,7 @@ struct Switch {
 }
 
 async fn fail_over(api: Shared, body: Body<Switch>) -> Answer<Status> {
-    operator::fail_over(&api.control, body?.cluster.as_deref())?;
+    operator::fail_over(&api.control, body?.cluster.as_deref()).await?;
     Ok(Json(report::status(&api.control)))
 }
 

@@ -10,7 +10,8 @@ use crate::control::Status;
 
 /// Move the producer range to a cluster by hand, or return to automatic failover
 ///
-/// The range stays on that cluster, whatever its health, until `failover auto`.
+/// The range stays on that cluster, whatever its health, until `failover auto`. With the unified
+/// range, producers first wait for up to 10 s, until its groups have read the old cluster to its end.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -31,11 +32,15 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.format.print(&status, |status| {
         let active = status.clusters.iter().find(|cluster| cluster.active);
         let code = active.map_or("no cluster", |cluster| &cluster.code);
-        match status.pinned {
+        let behind = match &status.behind_at_switch[..] {
+    [] => String::new(),
+    all => format!("\nThese groups had not committed the old cluster's end in 10 s. They miss nothing, but may get a key's records out of order: {}", Vec::from_iter(all.iter().map(|id| format!("{id:?}"))).join(", ")),
+};
+match status.pinned {
             true => format!(
                 "The producer range is on {code} and stays there, even if {code} fails.\n\
-                 To go back to automatic failover: hermes-bridge failover auto"
-            ),
+                 To go back to automatic failover: hermes-bridge failover auto{behind}"
+),
             false => format!("Failover is automatic. The producer range is on {code}."),
         }
     })?;

@@ -12,6 +12,7 @@ use crate::client::partitions::Layout;
 use crate::client::requests::metadata_request;
 use crate::client::topics::{self, NewTopic};
 use crate::client::{BrokerError, ClusterClient, PartitionLog};
+use crate::routing::Range;
 use crate::topics::ClusterTopic;
 
 use crate::config::Cluster;
@@ -41,16 +42,20 @@ pub(super) async fn check(
     let batch =
         records::encode(&[(KEY, Some(value.as_bytes()))], UNIX_EPOCH.elapsed()?.as_millis() as i64);
     let send = async |log: PartitionLog| log.append(batch.clone()).await;
-    let (took, sent) = at_leader(&producer, topic, send).await;
+    let (took, sent) = at_leader(&producer, topic, PARTITION, send).await;
     let offset = sent.as_ref().ok().copied();
     check.steps.push(Step::new("send", took, sent.map(|at| format!("at offset {at}"))));
     let Some(offset) = offset else { return Ok(check) };
 
-    let missing = anyhow!("neither consumer range has the record; see `hermes-bridge status`");
+    let missing = anyhow!("no range that reads has the record; see `hermes-bridge status`");
     let mut received = Step::new("receive", Duration::ZERO, Err(missing));
-    for reader in readers {
+    // On the unified range, the record is in the twin of the active cluster.
+    let twins = |reader: &Cluster| 0..=i32::from(reader.code == Range::Unified.name());
+    for (reader, twin) in
+        readers.iter().flat_map(|reader| twins(reader).map(move |twin| (reader, twin)))
+    {
         let fetch = async |log: PartitionLog| log.fetch(offset).await;
-        match at_leader(&ClusterClient::bootstrap(reader)?, topic, fetch).await {
+        match at_leader(&ClusterClient::bootstrap(reader)?, topic, PARTITION + twin, fetch).await {
             (took, Ok((batches, _))) if holds(&batches, &value) => {
                 check.role = format!("to {}", reader.code);
                 received = Step::new("receive", took, Ok(format!("on {}", reader.code)));
@@ -85,13 +90,14 @@ async fn provide(range: &ClusterClient, topic: &ClusterTopic) -> anyhow::Result<
 async fn at_leader<T>(
     range: &ClusterClient,
     topic: &ClusterTopic,
+    partition: i32,
     request: impl AsyncFn(PartitionLog) -> anyhow::Result<T>,
 ) -> (Duration, anyhow::Result<T>) {
     let first = Instant::now();
     loop {
         let mut began = Instant::now();
         let attempt = async {
-            let log = Layout::of(range, [topic], |_, _| true).await?.log(topic, PARTITION)?;
+            let log = Layout::of(range, [topic], |_, _| true).await?.log(topic, partition)?;
             // The time is to leave out the handshake and the login.
             log.pool.call(&log.leader, &metadata_request(Some(Vec::new())), PATIENCE).await?;
             began = Instant::now();

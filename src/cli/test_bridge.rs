@@ -14,7 +14,7 @@ use crate::routing::{BrokerAddr, Range};
 
 pub(super) struct Plan {
     /// To a client, each range is a cluster.
-    ranges: [Cluster; 3],
+    ranges: Vec<Cluster>,
     /// As clients see it.
     topic: String,
 }
@@ -54,7 +54,7 @@ impl Plan {
             security: security.clone(),
         };
         Ok(Self {
-            ranges: Range::ALL.map(as_cluster),
+            ranges: endpoints.all().map(as_cluster).collect(),
             topic: topic.map_err(|error| Usage::new(format!("--topic: {error}")))?.to_string(),
         })
     }
@@ -66,10 +66,14 @@ impl Plan {
             open.push(ports.iter().all(Check::is_ok));
             checks.extend(ports);
         }
-        let readers = self.ranges.iter().zip(&open).skip(1);
+        let readers = self.ranges.iter().zip(&open).skip(1).take(2);
         let readers: Vec<_> = readers.filter_map(|(range, open)| open.then_some(range)).collect();
         if open[0] && !readers.is_empty() {
             checks.push(round_trip::check(&self.ranges[0], &readers, &self.topic).await?);
+        }
+        if let (Some(unified), Some(true)) = (self.ranges.get(Range::Unified as usize), open.last())
+        {
+            checks.push(round_trip::check(unified, &[unified], &self.topic).await?);
         }
         Ok(checks)
     }

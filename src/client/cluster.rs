@@ -67,6 +67,12 @@ impl BrokerError {
     }
 }
 
+/// Whether the same request may soon succeed. A topic that is missing stays so for longer.
+pub(crate) fn is_passing(error: &anyhow::Error) -> bool {
+    BrokerError::code(error)
+        .is_none_or(|code| code.is_retriable() && code != ResponseError::UnknownTopicOrPartition)
+}
+
 /// A broker's error code and message as a result.
 pub(crate) fn check(code: i16, message: Option<&StrBytes>) -> anyhow::Result<()> {
     let Some(error) = ResponseError::try_from_code(code) else { return Ok(()) };

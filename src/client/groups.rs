@@ -14,6 +14,7 @@ use super::pool::Pool;
 use crate::kafka::membership::{self, Blob};
 use crate::routing::{Broker, BrokerAddr};
 use crate::topics::ClusterTopic;
+use crate::unified::Commit;
 
 /// The last versions that take one group, which every broker still serves.
 const FIND_ONE: i16 = 3;
@@ -74,6 +75,15 @@ impl Group {
 
     /// All of its committed offsets.
     pub async fn offsets(&self) -> anyhow::Result<BTreeMap<Partition, i64>> {
+        Ok(self
+            .commits()
+            .await?
+            .into_iter()
+            .map(|(partition, commit)| (partition, commit.offset))
+            .collect())
+    }
+
+    pub async fn commits(&self) -> anyhow::Result<BTreeMap<Partition, Commit>> {
         let mut offsets = BTreeMap::new();
         if self.kind == "share" {
             return Ok(offsets);
@@ -86,8 +96,10 @@ impl Group {
         for topic in fetched.topics {
             let name = ClusterTopic::new(topic.name.to_string())?;
             let committed = topic.partitions.iter().filter(|p| p.committed_offset >= 0);
-            offsets
-                .extend(committed.map(|p| ((name.clone(), p.partition_index), p.committed_offset)));
+            offsets.extend(committed.map(|p| {
+                let metadata = p.metadata.as_deref().unwrap_or_default().into();
+                ((name.clone(), p.partition_index), Commit { offset: p.committed_offset, metadata })
+            }));
         }
         Ok(offsets)
     }
@@ -145,7 +157,11 @@ impl Group {
         })
     }
 
-    async fn call<R: Request>(&self, request: R) -> anyhow::Result<R::Response> {
+    pub(super) fn offers<R: Request>(&self) -> bool {
+        self.pool.versions(&self.coordinator).is_some_and(|all| all.contains_key(&R::KEY))
+    }
+
+    pub(super) async fn call<R: Request>(&self, request: R) -> anyhow::Result<R::Response> {
         self.pool.call(&self.coordinator, &request, DEADLINE).await
     }
 }

@@ -30,7 +30,7 @@ pub(crate) struct PartitionLog {
 
 impl PartitionLog {
     pub async fn offset(&self, time: i64) -> anyhow::Result<i64> {
-        let request = offsets_request([(&self.topic, &vec![self.partition])], time);
+        let request = offsets_request([(&self.topic, &vec![self.partition])], |_| time);
         let response = self.pool.call(&self.leader, &request, self.deadline).await?;
         let answer =
             response.topics.iter().flat_map(|topic| &topic.partitions).next().context(LEFT_OUT)?;

@@ -3,6 +3,7 @@
 
 mod cluster;
 pub(crate) mod configs;
+mod group_changes;
 pub(crate) mod groups;
 mod log;
 pub(crate) mod partitions;
@@ -10,6 +11,6 @@ mod pool;
 pub(crate) mod requests;
 pub(crate) mod topics;
 
-pub(crate) use cluster::{BrokerError, ClusterClient, check};
+pub(crate) use cluster::{BrokerError, ClusterClient, check, is_passing};
 pub(crate) use log::PartitionLog;
 pub(crate) use pool::Pool;

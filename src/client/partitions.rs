@@ -1,12 +1,14 @@
 //! Requests about many partitions, each sent to its leader.
 
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::fetch_response::PartitionData;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, anyhow};
 use futures_util::future::join_all;
 use kafka_protocol::ResponseError as E;
-use kafka_protocol::messages::DescribeProducersRequest;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
+use kafka_protocol::messages::{DescribeProducersRequest, FetchRequest};
 use kafka_protocol::protocol::Request;
 use uuid::Uuid;
 
@@ -127,9 +129,18 @@ impl Layout {
         position: Position,
     ) -> HashMap<Partition, anyhow::Result<i64>> {
         let isolation = i8::from(matches!(position, Position::LastStable));
-        let request = |topics: &ByTopic| {
-            offsets_request(topics, position.timestamp()).with_isolation_level(isolation)
-        };
+        let all = self.offsets_at(|_| position.timestamp(), isolation).await.into_iter();
+        all.map(|(partition, found)| (partition, found.map(|(offset, _)| offset))).collect()
+    }
+
+    /// With a time for each partition, as ListOffsets takes it. Also gives each record's time.
+    pub async fn offsets_at(
+        &self,
+        time: impl Fn(&Partition) -> i64,
+        isolation: i8,
+    ) -> HashMap<Partition, anyhow::Result<(i64, i64)>> {
+        let request =
+            |topics: &ByTopic| offsets_request(topics, &time).with_isolation_level(isolation);
         let mut offsets = HashMap::new();
         for (asked, answer) in self.by_leader.values().zip(self.ask(request).await) {
             match answer {
@@ -139,7 +150,7 @@ impl Layout {
                         offsets.extend(topic.partitions.iter().map(|p| {
                             (
                                 (name.clone(), p.partition_index),
-                                check(p.error_code, None).map(|()| p.offset),
+                                check(p.error_code, None).map(|()| (p.offset, p.timestamp)),
                             )
                         }));
                     }
@@ -181,6 +192,63 @@ impl Layout {
             }
         }
         producers
+    }
+
+    /// Whether its requests go over this client's connections, which a reload replaces.
+    pub fn uses(&self, cluster: &ClusterClient) -> bool {
+        std::sync::Arc::ptr_eq(&self.pool, &cluster.pool)
+    }
+
+    /// Reads what is there, and waits for nothing. A partition whose leader fails is left out.
+    pub async fn fetch(
+        &self,
+        asked: &[(ClusterTopic, FetchPartition)],
+        max_bytes: i32,
+        isolation: i8,
+    ) -> HashMap<Partition, PartitionData> {
+        let mut requests = BTreeMap::<_, Vec<FetchTopic>>::new();
+        for (name, partition) in asked {
+            let leads = |(_, led): &(_, &ByTopic)| {
+                led.get(name).is_some_and(|all| all.contains(&partition.partition))
+            };
+            let Some((leader, _)) = self.by_leader.iter().find(leads) else { continue };
+            // A broker fills its response in the request's order, which clients rotate.
+            let topics = requests.entry(leader).or_default();
+            match topics.last_mut().filter(|topic| **topic.topic == **name) {
+                Some(topic) => topic.partitions.push(partition.clone()),
+                None => topics.push(
+                    FetchTopic::default()
+                        .with_topic(name.to_wire().into())
+                        .with_partitions(vec![partition.clone()]),
+                ),
+            }
+        }
+        let request = FetchRequest::default()
+            .with_max_bytes(max_bytes / requests.len().max(1) as i32)
+            .with_isolation_level(isolation);
+        let requests = Vec::from_iter(
+            requests
+                .into_iter()
+                .map(|(leader, topics)| (leader, request.clone().with_topics(topics))),
+        );
+        let calls =
+            requests.iter().map(|(leader, request)| self.pool.call(leader, request, DEADLINE));
+        let mut read = HashMap::new();
+        for topic in join_all(Vec::from_iter(calls))
+            .await
+            .into_iter()
+            .flatten()
+            .flat_map(|all| all.responses)
+        {
+            let Ok(name) = ClusterTopic::new(topic.topic.to_string()) else { continue };
+            read.extend(
+                topic
+                    .partitions
+                    .into_iter()
+                    .map(|data| ((name.clone(), data.partition_index), data)),
+            );
+        }
+        read
     }
 
     /// Each leader's response, in the order of `by_leader`.

@@ -20,6 +20,7 @@ const MAX_IDLE: usize = 3;
 
 pub(crate) struct Pool {
     pub dialler: Arc<Dialler>,
+    max_idle: usize,
     brokers: Mutex<HashMap<BrokerAddr, Connections>>,
 }
 
@@ -32,7 +33,17 @@ struct Connections {
 
 impl Pool {
     pub fn new(cluster: &Cluster) -> anyhow::Result<Arc<Self>> {
-        Ok(Arc::new(Self { dialler: Arc::new(Dialler::new(cluster)?), brokers: Mutex::default() }))
+        let dialler = Arc::new(Dialler::new(cluster)?);
+        Ok(Arc::new(Self { dialler, max_idle: MAX_IDLE, brokers: Mutex::default() }))
+    }
+
+    /// Another pool, which keeps all its connections.
+    pub fn for_side_reads(&self) -> Arc<Self> {
+        Arc::new(Self {
+            dialler: self.dialler.clone(),
+            max_idle: MAX_CALLS,
+            brokers: Mutex::default(),
+        })
     }
 
     pub async fn call<R: Request>(
@@ -58,7 +69,9 @@ impl Pool {
                 Ok(_) => Ok(client.call_up_to(request, highest).await?),
                 Err(error) => Err(error),
             };
-            self.with(broker, |own| own.idle.extend((own.idle.len() < MAX_IDLE).then_some(client)));
+            self.with(broker, |own| {
+                own.idle.extend((own.idle.len() < self.max_idle).then_some(client))
+            });
             anyhow::Ok(response)
         };
         let calling = async {

@@ -27,12 +27,14 @@ pub(crate) fn brokers_in(response: &MetadataResponse) -> Vec<Broker> {
 
 pub(super) fn offsets_request<'a>(
     topics: impl IntoIterator<Item = (&'a ClusterTopic, &'a Vec<i32>)>,
-    time: i64,
+    time: impl Fn(&(ClusterTopic, i32)) -> i64,
 ) -> ListOffsetsRequest {
-    let entry = |index: &i32| {
-        ListOffsetsPartition::default().with_timestamp(time).with_partition_index(*index)
-    };
     let topics = topics.into_iter().map(|(name, partitions)| {
+        let entry = |index: &i32| {
+            ListOffsetsPartition::default()
+                .with_timestamp(time(&(name.clone(), *index)))
+                .with_partition_index(*index)
+        };
         let topic = ListOffsetsTopic::default().with_name(name.to_wire().into());
         topic.with_partitions(partitions.iter().map(entry).collect())
     });

@@ -22,6 +22,7 @@ pub(super) struct ListenKeys {
     producer: Key<Ports>,
     consumer1: Key<Ports>,
     consumer2: Key<Ports>,
+    pub unified: Key<Ports>,
     pub allow_unauthenticated: Key<Flag>,
     allow: List<AddressRange>,
     deny: List<AddressRange>,
@@ -98,7 +99,7 @@ impl Listen {
     pub(super) fn range_at(&self, ip: IpAddr, port: u16) -> Option<Range> {
         let shared = ip == self.bind || ip.is_unspecified() || self.bind.is_unspecified();
         let holds = |range: &Range| self.endpoints.ports(*range).ports().contains(&port);
-        Range::ALL.into_iter().find(holds).filter(|_| shared)
+        self.endpoints.all().find(holds).filter(|_| shared)
     }
 }
 
@@ -125,13 +126,20 @@ fn advertised_host(field: &Key<Host>, bind: IpAddr) -> String {
     host
 }
 
-fn ranges(keys: &ListenKeys) -> [PortRange; 3] {
-    let fields = [&keys.producer, &keys.consumer1, &keys.consumer2];
-    let ranges = Range::ALL.map(|range| {
+fn ranges(keys: &ListenKeys) -> Vec<PortRange> {
+    let fields = [&keys.producer, &keys.consumer1, &keys.consumer2, &keys.unified];
+    let mut ranges = Vec::from(Range::HERMES.map(|range| {
         let first = 4000 + 100 * range as u16;
         fields[range as usize].or(PortRange { first, last: first + 50 })
-    });
-    for (a, b) in [(0, 1), (0, 2), (1, 2)] {
+    }));
+    // A broker has one slot in all ranges, so a smaller one would move brokers in the others.
+    let slots = ranges.iter().map(|range| range.slots()).fold(u16::MAX, u16::min);
+    if let Some(unified @ PortRange { .. }) = keys.unified.get() {
+        let fix = format!("holds fewer ports than the other ranges; give it {slots}");
+        keys.unified.check(ensure(unified.slots() >= slots, &fix));
+        ranges.push(unified);
+    }
+    for (a, b) in (0..ranges.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
         if ranges[a].first <= ranges[b].last && ranges[b].first <= ranges[a].last {
             let (own, other) = if fields[b].is_set { (b, a) } else { (a, b) };
             fields[own].problem(format_args!(

@@ -28,6 +28,7 @@ pub(crate) fn needs_restart(config: &Config, next: &Config) -> Vec<&'static str>
         ("listen.producer", ports(Range::Producer)),
         ("listen.consumer1", ports(Range::Consumer1)),
         ("listen.consumer2", ports(Range::Consumer2)),
+        ("listen.unified", config.listen.endpoints.unified() != next.listen.endpoints.unified()),
         ("listen.max_request_size", differs!(listen.max_request_size)),
         ("listen.memory_budget", differs!(listen.memory_budget)),
         ("listen.frame_timeout", differs!(listen.frame_timeout)),

@@ -126,6 +126,19 @@ impl Config {
                  passthrough keeps; turn one of the two off",
             );
         }
+        let replicas = Replicas::read(&keys.replicas, clusters.len());
+        if listen.endpoints.unified().is_some() {
+            let (unified, has_passthrough) = (&keys.listen.unified, passes_through().any(|is| is));
+            if clusters.len() == 1 {
+                unified.problem("needs two clusters; add a second `[[clusters]]`, or use the producer range, which serves everything on one");
+            } else if has_passthrough {
+                unified.problem("reads the other cluster under the bridge's own login, past the ACLs that SASL passthrough keeps; turn one of the two off");
+            } else if !replicas.enabled {
+                unified.problem(
+                    "keeps groups' starts in the state topic; set `replicas.enabled = true`",
+                );
+            }
+        }
         let quotas = limits::read_quotas(&keys.quota, authenticated);
         Self {
             path: Some(path.into()),
@@ -139,7 +152,7 @@ impl Config {
             catalog: CatalogSettings::read(&keys.catalog),
             failover: keys.failover.read(),
             copy_topics: keys.failover.copy_topics.value.unwrap_or_default(),
-            replicas: Replicas::read(&keys.replicas, clusters.len()),
+            replicas,
             admin: Admin::read(&keys.admin, &listen),
             log: Log::read(&keys.log),
             naming,

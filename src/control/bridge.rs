@@ -13,7 +13,7 @@ use tokio::task::{Id, JoinSet};
 use super::reload::Watcher;
 use super::shared::Control;
 use super::store::Store;
-use super::{aliases, catalog, copies, health, lookups, reload, replicas, starts, store};
+use super::{aliases, catalog, copies, health, lookups, reload, replicas, starts, store, unified};
 use crate::clock;
 use crate::config::Config;
 use crate::proxy::LookupRequest;
@@ -65,6 +65,10 @@ pub(crate) fn cluster_tasks(
     if control.routing().is_pair() {
         tasks.push(("copies", copies::run(control.clone()).boxed()));
         tasks.push(("starts", starts::run(control.clone()).boxed()));
+    }
+    if control.routing().has_unified() {
+        tasks.push(("unified groups", unified::run_groups(control.clone()).boxed()));
+        tasks.extend([0, 1].map(|on| ("log ends", unified::watch(control.clone(), on).boxed())));
     }
     tasks
 }

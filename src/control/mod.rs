@@ -17,6 +17,7 @@ mod shared;
 mod starts;
 pub(crate) mod state;
 mod store;
+mod unified;
 mod worker;
 
 pub(crate) use bridge::Bridge;

@@ -8,7 +8,8 @@ use tracing::{info, warn};
 
 use super::lookups::{NotCreated, create};
 use super::shared::Control;
-use super::{catalog, copies};
+use super::state::{ClusterState, ControlState};
+use super::{catalog, copies, unified};
 use crate::client::topics;
 use crate::topics::{ClusterTopic, Topic};
 
@@ -109,27 +110,46 @@ pub(crate) async fn delete_topic(control: &Control, name: &str) -> anyhow::Resul
 }
 
 /// Pins the producer range to a cluster, or with no code returns to automatic failover.
-pub(crate) fn fail_over(control: &Control, code: Option<&str>) -> anyhow::Result<()> {
+pub(crate) async fn fail_over(control: &Control, code: Option<&str>) -> anyhow::Result<()> {
+    let (target, old, has_readers) = {
+        let state = control.state();
+        let has_readers =
+            state.routing.has_unified() && state.clusters[state.active()].is_answering();
+        (switch_target(&state, code)?, state.active(), has_readers)
+    };
+    let (_held, behind) = match has_readers && target != old {
+        true => unified::await_readers(control, old).await,
+        false => (None, Vec::new()),
+    };
     control.update(|state| {
-        let [first, second] = &state.clusters[..] else {
-            bail!("there is one cluster; failover needs a second `[[clusters]]`");
-        };
-        ensure!(!state.is_starting(), "the bridge is still starting; try again in a moment");
-        let cluster = match code {
-            None => state.active(),
-            Some(code) => (state.clusters.iter())
-                .position(|known| known.code.eq_ignore_ascii_case(code.trim()))
-                .with_context(|| format!("no cluster has the code {code:?}; use {}, {} or auto", first.code, second.code))?,
-        };
+        let cluster = switch_target(state, code)?;
         let (from, to) = (&state.clusters[state.active()].code, &state.clusters[cluster]);
-        if let Some(problem) = to.problem.as_ref().filter(|_| cluster != state.active()) {
-            bail!("{} is down, so the producer range stays on {from}: {problem}", to.code);
+        if !behind.is_empty() {
+            warn!(groups = ?behind, "these groups had not committed the old cluster's end, and may get a key's records out of order");
         }
+        state.behind_at_switch = behind;
         let pinned = code.is_some();
         warn!(target: "audit", event = "failover", identity = IDENTITY, %from, to = %to.code, pinned, "the active cluster was set by hand");
         state.shared.activation = state.shared.activation.moved_to(cluster, pinned);
         Ok(())
     })
+}
+
+fn switch_target(state: &ControlState, code: Option<&str>) -> anyhow::Result<usize> {
+    let [first, second] = &state.clusters[..] else {
+        bail!("there is one cluster; failover needs a second `[[clusters]]`");
+    };
+    ensure!(!state.is_starting(), "the bridge is still starting; try again in a moment");
+    let Some(code) = code else { return Ok(state.active()) };
+    let is_named = |known: &ClusterState| known.code.eq_ignore_ascii_case(code.trim());
+    let cluster = state.clusters.iter().position(is_named).with_context(|| {
+        format!("no cluster has the code {code:?}; use {}, {} or auto", first.code, second.code)
+    })?;
+    let (from, to) = (&state.clusters[state.active()].code, &state.clusters[cluster]);
+    if let Some(problem) = to.problem.as_ref().filter(|_| cluster != state.active()) {
+        bail!("{} is down, so the producer range stays on {from}: {problem}", to.code);
+    }
+    Ok(cluster)
 }
 
 fn topic(control: &Control, cluster: usize, name: &str) -> anyhow::Result<Arc<Topic>> {

@@ -1,5 +1,6 @@
 //! What the control plane's tasks share.
 
+use super::unified::Unified;
 use std::sync::Weak;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -27,12 +28,23 @@ pub(super) struct Network {
     pub acceptor: Arc<ClientAcceptor>,
     /// One for each cluster.
     pub pools: Vec<Arc<Pool>>,
+    /// The same for what is done on behalf of the unified range's clients, which must not delay probes.
+    side_pools: Vec<Arc<Pool>>,
 }
 
 impl Network {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
-        let pools = config.clusters.iter().map(Pool::new).collect::<Result<_, _>>()?;
-        Ok(Self { acceptor: Arc::new(ClientAcceptor::new(&config.listen.security)), pools })
+        let pools: Vec<_> = config.clusters.iter().map(Pool::new).collect::<Result<_, _>>()?;
+        let side_pools = pools.iter().map(|pool| pool.for_side_reads()).collect();
+        Ok(Self {
+            acceptor: Arc::new(ClientAcceptor::new(&config.listen.security)),
+            pools,
+            side_pools,
+        })
+    }
+
+    pub fn with_acceptor(&self, acceptor: ClientAcceptor) -> Self {
+        Self { acceptor: acceptor.into(), ..self.clone() }
     }
 
     pub fn snapshot(&self, routing: Arc<RoutingSnapshot>) -> ProxySnapshot {
@@ -50,6 +62,7 @@ pub(crate) struct Control {
     pub(super) syncs: Vec<SyncTurns>,
     /// Held during a reload, so that an older reading of a file never lands after a newer one.
     pub(super) reloading: tokio::sync::Mutex<Worker>,
+    pub(super) unified: Unified,
     state: Mutex<ControlState>,
     updated: Notify,
 }
@@ -89,6 +102,7 @@ impl Control {
             network: ArcSwap::from_pointee(network),
             syncs: state.clusters.iter().map(|_| SyncTurns::default()).collect(),
             reloading: Default::default(),
+            unified: Unified::default(),
             state: Mutex::new(state),
             updated: Default::default(),
         };
@@ -112,7 +126,11 @@ impl Control {
         ClusterClient { pool: self.network.load().pools[index].clone(), brokers, problem }
     }
 
-    /// For reading. Changes go through [`Self::update`].
+    pub(super) fn side_client(&self, index: usize) -> ClusterClient {
+        ClusterClient { pool: self.network.load().side_pools[index].clone(), ..self.client(index) }
+    }
+
+    /// For reading. Changes go through [`Self::update`]. Most other methods take this lock too.
     pub(crate) fn state(&self) -> MutexGuard<'_, ControlState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

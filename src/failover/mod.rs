@@ -11,5 +11,7 @@ pub(crate) use copies::{
     is_copied, is_essential,
 };
 pub(crate) use probe::{FailedWrite, WriteProbe};
-pub(crate) use starts::{GroupKey, GroupStart, GroupStarts, PendingReset, StartOffsets};
+pub(crate) use starts::{
+    DELIVERY_TIME, GroupKey, GroupStart, GroupStarts, PendingReset, StartOffsets,
+};
 pub(crate) use switch::{Activation, Failover, Health};

@@ -19,7 +19,7 @@ use super::switch::Activation;
 use crate::topics::ClusterTopic;
 
 /// How long a producer may have kept a record before it was written, in seconds.
-const DELIVERY_TIME: u64 = 300;
+pub(crate) const DELIVERY_TIME: u64 = 300;
 /// Kafka's default `offsets.retention.minutes`, in seconds.
 const KEEP_UNUSED: u64 = 7 * 24 * 3600;
 /// How long a client has to ask for the latest offset, in seconds.
@@ -111,9 +111,11 @@ impl GroupStart {
         (!was_standby).then(|| self.at.0.saturating_sub(DELIVERY_TIME) as i64 * 1000)
     }
 
-    /// A partition that was added later, or a topic that was created anew, starts at its beginning.
+    /// A partition that was added later, or a topic that was created anew, starts at its beginning. The id
+    /// is nil if the cluster has not answered since the bridge started.
     pub fn offset(&self, cluster: usize, topic_id: Uuid, partition: i32) -> i64 {
-        let known = self.offsets[cluster].as_ref().filter(|known| known.topic_id == topic_id);
+        let is_same = |known: &&StartOffsets| known.topic_id == topic_id || topic_id.is_nil();
+        let known = self.offsets[cluster].as_ref().filter(is_same);
         known.and_then(|known| known.offsets.get(partition as usize)).copied().unwrap_or(0)
     }
 

@@ -18,6 +18,12 @@ pub(crate) struct Patch {
     pub(super) bytes: [u8; PATCH_LEN],
 }
 
+impl Patch {
+    pub fn is_in(&self, bytes: &[u8]) -> bool {
+        self.address.checked_sub(bytes.as_ptr().addr()).is_some_and(|at| at < bytes.len())
+    }
+}
+
 /// A whole frame, length prefix included.
 #[derive(Default)]
 pub(crate) struct Frame {
@@ -31,6 +37,12 @@ impl Frame {
     pub fn raw(payload: &[u8]) -> Self {
         let own = [&(payload.len() as u32).to_be_bytes(), payload].concat();
         Self { own, shared: Vec::new() }
+    }
+
+    /// Adds a second frame, to be written together with this one.
+    pub fn append(&mut self, next: Self) {
+        self.shared.extend(next.shared.into_iter().map(|(at, bytes)| (self.own.len() + at, bytes)));
+        self.own.extend(next.own);
     }
 
     pub fn len(&self) -> usize {
@@ -58,20 +70,20 @@ impl Frame {
     }
 }
 
-/// The buffer that the codec encodes into. It recognises slices of `source` by their address.
+/// The buffer that the codec encodes into. It recognises slices of `sources` by their address.
 pub(super) struct Builder<'a> {
     frame: Frame,
-    source: &'a Bytes,
+    sources: &'a [Bytes],
     /// In the order in which their bytes are written.
     patches: &'a [Patch],
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(source: &'a Bytes, patches: &'a [Patch]) -> Self {
-        let mut own =
-            Vec::with_capacity(128 + source.len() * usize::from(source.len() < SHARE_FROM));
+    pub fn new(sources: &'a [Bytes], patches: &'a [Patch]) -> Self {
+        let copied = sources.first().map(Bytes::len).filter(|len| *len < SHARE_FROM);
+        let mut own = Vec::with_capacity(128 + copied.unwrap_or(0));
         own.extend([0; 4]);
-        Self { frame: Frame { own, shared: Vec::new() }, source, patches }
+        Self { frame: Frame { own, shared: Vec::new() }, sources, patches }
     }
 
     pub fn finish(mut self) -> Frame {
@@ -81,8 +93,11 @@ impl<'a> Builder<'a> {
     }
 
     fn share_or_copy(&mut self, slice: &[u8]) {
-        if slice.len() >= SHARE_FROM && self.source.as_ptr_range().contains(&slice.as_ptr()) {
-            self.frame.shared.push((self.frame.own.len(), self.source.slice_ref(slice)));
+        if slice.len() >= SHARE_FROM
+            && let Some(source) =
+                self.sources.iter().find(|source| source.as_ptr_range().contains(&slice.as_ptr()))
+        {
+            self.frame.shared.push((self.frame.own.len(), source.slice_ref(slice)));
         } else {
             self.frame.own.extend_from_slice(slice);
         }
@@ -151,7 +166,7 @@ mod tests {
     fn large_slices_of_the_source_are_shared_and_patched() {
         let source = Bytes::from(vec![7; 5000]);
         let patches = [Patch { address: source[17..].as_ptr().addr(), bytes: [1; PATCH_LEN] }];
-        let mut builder = Builder::new(&source, &patches);
+        let mut builder = Builder::new(std::slice::from_ref(&source), &patches);
         builder.put_u8(9);
         builder.put_slice(&source);
         builder.put_u8(8);

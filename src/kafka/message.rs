@@ -90,7 +90,7 @@ pub(crate) fn encode_request<R: Request>(
     source: &Bytes,
     patches: &[Patch],
 ) -> Result<Frame, Malformed> {
-    let mut out = Builder::new(source, patches);
+    let mut out = Builder::new(std::slice::from_ref(source), patches);
     out.put_i16(R::KEY);
     out.put_i16(head.version);
     out.put_i32(head.correlation_id);
@@ -103,14 +103,14 @@ pub(crate) fn encode_request<R: Request>(
     Ok(out.finish())
 }
 
-/// Encodes a response, sharing the records that it holds as slices of `source`.
+/// Encodes a response, sharing the records that it holds as slices of `sources`.
 pub(crate) fn encode_response<M: Encodable + HeaderVersion>(
     response: &M,
     version: i16,
     correlation_id: i32,
-    source: &Bytes,
+    sources: &[Bytes],
 ) -> Result<Frame, Malformed> {
-    let mut out = Builder::new(source, &[]);
+    let mut out = Builder::new(sources, &[]);
     out.put_i32(correlation_id);
     if M::header_version(version) >= 1 {
         out.put_u8(0);

@@ -33,7 +33,7 @@ impl Metrics {
     pub fn new() -> Self {
         let recorder = Recorder::new();
         recorder.set(BUILD_INFO, &[("version", env!("CARGO_PKG_VERSION"))], 1.0);
-        for range in Range::ALL {
+        for range in Range::HERMES {
             recorder.set(CONNECTIONS, &[("range", range.name())], 0.0);
             recorder.add(CONNECTIONS_OPENED, &[("range", range.name())], 0);
         }

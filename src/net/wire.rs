@@ -34,8 +34,8 @@ pub(super) async fn exchange<R: Request>(
     if !(4..=MAX_RESPONSE).contains(&len) {
         return Err(bad_length(len.to_be_bytes()));
     }
-    // The buffer grows with the bytes that arrive, not with the length that is claimed.
-    let mut response = Vec::new();
+    // Past a whole Fetch, the buffer grows with the bytes that arrive, not with the length that is claimed.
+    let mut response = Vec::with_capacity(len.min(9 << 20) as usize);
     stream.take(len.into()).read_to_end(&mut response).await.map_err(broken)?;
     if response.len() < len as usize {
         return Err(broken(io::ErrorKind::UnexpectedEof.into()));

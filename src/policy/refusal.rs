@@ -30,8 +30,8 @@ pub(crate) enum Refusal {
     TransactionDenied,
     #[error("no `[[access]]` rule gives this client the right")]
     ClusterDenied,
-    #[error("this group id is reserved for the idle consumer2 range")]
-    ReservedGroup,
+    #[error("this group id is reserved for {0}")]
+    ReservedGroup(&'static str),
     #[error("{0}")]
     WrongRangeForTopic(&'static str),
     #[error("{0}")]
@@ -119,7 +119,7 @@ impl Refusal {
             Self::GroupDenied => (E::GroupAuthorizationFailed, "access"),
             Self::TransactionDenied => (E::TransactionalIdAuthorizationFailed, "access"),
             Self::ClusterDenied => (E::ClusterAuthorizationFailed, "access"),
-            Self::ReservedGroup => (E::GroupAuthorizationFailed, "bad_name"),
+            Self::ReservedGroup(_) => (E::GroupAuthorizationFailed, "bad_name"),
             Self::WrongRangeForTopic(_) => (E::TopicAuthorizationFailed, "wrong_range"),
             Self::WrongRangeForGroup(_) => (E::GroupAuthorizationFailed, "wrong_range"),
             Self::WrongRangeForTransaction(_) => {

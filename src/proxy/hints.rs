@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 
 use crate::session::Hint;
 
-/// Each with its cluster. They name only what a snapshot holds, which bounds them.
+/// Each with its cluster. They name what a snapshot holds, or one group for each request.
 #[derive(Default)]
 pub(crate) struct Hints {
     waiting: Mutex<BTreeSet<(usize, Hint)>>,

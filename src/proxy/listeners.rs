@@ -1,4 +1,4 @@
-//! Binds every port of the three ranges, before anything else starts.
+//! Binds every port of every range, before anything else starts.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
@@ -75,7 +75,7 @@ impl Listeners {
 
 /// The range, the slot and the number of each.
 fn every_port(listen: &Listen) -> impl Iterator<Item = (Range, u16, u16)> {
-    Range::ALL.into_iter().flat_map(|range| {
+    listen.endpoints.all().flat_map(|range| {
         (0..)
             .zip(listen.endpoints.ports(range).ports())
             .map(move |(slot, port)| (range, slot, port))

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::client_log::{RateLimitedLog, RecentRefusal};
 use super::hints::Hints;
-use super::memory::Budget;
+use super::memory::{Budget, Claim};
 use super::registry::ConnectionRegistry;
 use crate::clock;
 use crate::config::Listen;
@@ -110,7 +110,7 @@ impl ProxyShared {
     }
 
     /// Open connections by range.
-    pub fn connections(&self) -> [usize; 3] {
+    pub fn connections(&self) -> [usize; crate::routing::Range::ALL.len()] {
         self.connections.by_range()
     }
 
@@ -141,7 +141,16 @@ impl ProxyShared {
         unsettled: Arc<Unsettled>,
     ) -> impl Future<Output = LookupResult> + use<> {
         let lookups = self.lookups.clone();
+        let side_read = lookup.side.as_ref().and_then(|side| Some(side.fetch.as_ref()?.bytes()));
+        let mut claim = side_read.map(|bytes| (Claim::new(self.budget.responses.clone()), bytes));
         let asking = async move {
+            // The records are charged to their connection from the moment that this ends.
+            let _lease = match &mut claim {
+                Some((claim, bytes)) => {
+                    Some(std::future::poll_fn(|cx| claim.poll_lease(cx, *bytes)).await)
+                }
+                None => None,
+            };
             let (done, answer) = oneshot::channel();
             lookups.send(LookupRequest { cluster, lookup, unsettled, done }).await.ok()?;
             answer.await.ok()

@@ -20,6 +20,8 @@ const LONGEST: Duration = Duration::from_secs(8);
 pub(crate) struct Unsettled {
     /// The active cluster has changed.
     pub is_switching: bool,
+    /// A replica is about to switch by hand.
+    pub holds_producers: bool,
     /// These aliases have changed.
     pub moved: NameSet,
     /// These names are about to be re-pointed, so no connection may begin to hold them.
@@ -87,13 +89,16 @@ impl Barrier {
 
     /// Takes note of changes to the state and the seals, and of the confirmations so far.
     pub fn step(&mut self, state: &ReplicatedState, peers: &mut Peers, now: Instant) {
-        let mut next = Unsettled { sealed: peers.sealed(now), ..(*self.unsettled).clone() };
+        let (sealed, holds_producers) = (peers.sealed(now), peers.are_producers_held(now));
+        let is_new =
+            (&sealed, holds_producers) != (&self.unsettled.sealed, self.unsettled.holds_producers);
+        let mut next = Unsettled { sealed, holds_producers, ..(*self.unsettled).clone() };
         let active = (state.activation.number, state.activation.cluster);
         let has_switched = std::mem::replace(&mut self.active, active) != active;
         let before = std::mem::replace(&mut self.bindings, state.bindings.clone());
         let has_moved =
             !Arc::ptr_eq(&before, &self.bindings) && before.names != self.bindings.names;
-        self.epoch += u64::from(has_switched || has_moved || next.sealed != self.unsettled.sealed);
+        self.epoch += u64::from(has_switched || has_moved || is_new);
 
         if has_switched || has_moved {
             next.is_switching |= has_switched;

@@ -61,6 +61,14 @@ impl Peers {
         self.own.sealed.clone_from(sealed);
     }
 
+    pub fn hold_producers(&mut self, holds: bool) {
+        self.own.holds_producers = holds;
+    }
+
+    pub(super) fn are_producers_held(&self, now: Instant) -> bool {
+        self.living(now).chain([&self.own]).any(|beat| beat.holds_producers)
+    }
+
     pub fn set_own_holds(&mut self, names: NameSet) {
         let mut parts: BTreeMap<u8, NameSet> =
             self.own_holds.keys().map(|part| (*part, NameSet::default())).collect();

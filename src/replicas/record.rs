@@ -111,6 +111,9 @@ pub(crate) struct Heartbeat {
     /// The names that it is about to re-point.
     #[serde(default)]
     pub sealed: NameSet,
+    /// It is about to switch by hand, and producers are to wait.
+    #[serde(default)]
+    pub holds_producers: bool,
     /// More batches of this write follow, and readers apply none until the last.
     #[serde(default)]
     pub is_unfinished: bool,

@@ -27,7 +27,7 @@ pub(crate) struct Surroundings<'a> {
     pub is_any_cluster_up: bool,
     /// Whether the state topic has been read, or there is none.
     pub has_shared_state: bool,
-    /// Whether a record of the state topic cannot be read. Edits wait until it can.
+    /// Whether the state topic, or a record of it, is unread. Edits wait, as it may show a hold.
     pub is_state_partial: bool,
     /// False at the start, when there is no connection.
     pub needs_seal: bool,

@@ -1,4 +1,4 @@
-//! The three port ranges.
+//! The port ranges.
 
 use std::fmt;
 
@@ -9,14 +9,17 @@ pub(crate) enum Range {
     Producer,
     Consumer1,
     Consumer2,
+    /// Both clusters of a pair as one. It is off by default.
+    Unified,
 }
 
 impl Range {
-    pub const ALL: [Self; 3] = [Self::Producer, Self::Consumer1, Self::Consumer2];
+    pub const HERMES: [Self; 3] = [Self::Producer, Self::Consumer1, Self::Consumer2];
+    pub const ALL: [Self; 4] = [Self::Producer, Self::Consumer1, Self::Consumer2, Self::Unified];
 
     /// As in the config and in metric labels.
     pub fn name(self) -> &'static str {
-        ["producer", "consumer1", "consumer2"][self as usize]
+        ["producer", "consumer1", "consumer2", "unified"][self as usize]
     }
 }
 
@@ -53,10 +56,20 @@ impl fmt::Display for PortRange {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Endpoints {
     pub advertised_host: String,
-    pub ranges: [PortRange; 3],
+    /// Those that are on, in the order of [`Range::ALL`].
+    pub ranges: Vec<PortRange>,
 }
 
 impl Endpoints {
+    pub fn all(&self) -> impl Iterator<Item = Range> + use<> {
+        Range::ALL.into_iter().take(self.ranges.len())
+    }
+
+    pub fn unified(&self) -> Option<PortRange> {
+        self.ranges.get(Range::Unified as usize).copied()
+    }
+
+    /// Only for a range that is on.
     pub fn ports(&self, range: Range) -> PortRange {
         self.ranges[range as usize]
     }

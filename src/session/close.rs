@@ -23,7 +23,7 @@ pub(crate) enum Close {
     RefusedUnacknowledged,
     #[error("the port leads to another broker now")]
     BrokerChanged,
-    #[error("the producer range has changed clusters")]
+    #[error("the range has changed clusters")]
     FailedOver,
     #[error("{0} leads to another topic now")]
     Repointed(ClientTopic),

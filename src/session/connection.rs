@@ -115,6 +115,10 @@ impl Session {
         self.client.view.routing.unsettled.clone()
     }
 
+    pub fn cluster_code(&self, cluster: usize) -> &str {
+        &self.client.view.routing.clusters[cluster].code
+    }
+
     pub fn client_id(&self) -> &str {
         &self.client.state.client_id
     }
@@ -286,8 +290,11 @@ impl Session {
         now: Instant,
     ) -> Result<Step, Close> {
         let id = kafka::correlation_id(frame).map_err(Close::BadResponse)?;
-        let sent = self.upstream.next().filter(|sent| sent.correlation_id == id);
-        let sent = sent.ok_or(Close::StrayResponse(id))?;
+        let is_next = self.upstream.next().is_some_and(|sent| sent.correlation_id == id);
+        if is_next && self.upstream.keep_first_half(frame) {
+            return Ok(Step::Done);
+        }
+        let sent = self.upstream.next().filter(|_| is_next).ok_or(Close::StrayResponse(id))?;
 
         let (api, views) = (sent.api, [&sent.view, &self.client.view]);
         let took = now.duration_since(sent.at);

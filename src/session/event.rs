@@ -10,8 +10,9 @@ use crate::throttle::Direction;
 use crate::topics::Topic;
 
 pub(crate) enum Event {
-    /// Records that went to or came from the session's cluster.
+    /// Records that went to or came from a cluster.
     Traffic {
+        cluster: usize,
         topic: Arc<Topic>,
         direction: Direction,
         bytes: u64,

@@ -1,5 +1,6 @@
 //! What a session needs from the rest of the bridge. It never asks on the client's connection.
 
+use super::side::{SideLookup, SideResult};
 use kafka_protocol::protocol::StrBytes;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -42,8 +43,13 @@ pub(crate) struct Lookup {
     pub uncommitted: Vec<Uncommitted>,
     /// Groups that the client has deleted, as the cluster named them.
     pub deleted_groups: Vec<String>,
+    /// Whether it deleted them on the unified range, and so on both clusters.
+    pub is_unified: bool,
+    /// A group, and the partitions whose offsets the client has deleted, by their names on the first cluster.
+    pub deleted_offsets: Option<(StrBytes, Vec<(ClusterTopic, i32)>)>,
     /// Partitions whose log start offsets are needed.
     pub log_starts: Vec<(ClusterTopic, i32)>,
+    pub side: Option<SideLookup>,
 }
 
 #[derive(Debug, Clone)]
@@ -80,6 +86,7 @@ pub(crate) struct LookupResult {
     /// The offsets to give as committed, for those of `uncommitted` where every policy agrees.
     pub starts: HashMap<(GroupKey, ClusterTopic, i32), i64>,
     pub log_starts: HashMap<(ClusterTopic, i32), i64>,
+    pub side: SideResult,
 }
 
 /// News that nothing waits for.
@@ -89,6 +96,8 @@ pub(crate) enum Hint {
     Stale,
     /// A topic, by its name on the first cluster, is in use and belongs on both clusters.
     Used(ClusterTopic),
+    /// A group, as the cluster names it, uses the unified range.
+    UnifiedGroup(String),
     /// The client of a pending reset has fetched from this partition.
     Fetched { reset: u64, partition: i32 },
 }

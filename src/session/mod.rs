@@ -7,6 +7,7 @@ mod login;
 mod lookup;
 mod replies;
 mod rewrite;
+mod side;
 mod upstream;
 mod used_topics;
 
@@ -14,3 +15,4 @@ pub(crate) use close::Close;
 pub(crate) use connection::{Phase, Session, Step};
 pub(crate) use event::Event;
 pub(crate) use lookup::{Altered, Hint, Lookup, LookupResult, Uncommitted};
+pub(crate) use side::{SideFetch, SideLookup, SideResult, TwinKey};

@@ -8,8 +8,8 @@ use crate::kafka::Frame;
 /// A broker works on one request of a connection at a time, so a deeper pipeline gains nothing.
 const MAX_SLOTS: usize = 128;
 
-/// A reply, and the earliest time at which it may go.
-type Reply = (Frame, Option<Instant>);
+/// A reply, the earliest time at which it may go, and the memory that no lease covers.
+type Reply = (Frame, Option<Instant>, usize);
 
 #[derive(Default)]
 pub(super) struct ReplyQueue {
@@ -32,8 +32,9 @@ impl ReplyQueue {
     }
 
     pub fn push(&mut self, frame: Frame, at: Option<Instant>) {
-        self.memory += frame.own_len();
-        self.slots.push_back(Some((frame, at)));
+        let memory = frame.own_len().max(frame.len());
+        self.memory += memory;
+        self.slots.push_back(Some((frame, at, memory)));
     }
 
     pub fn reserve(&mut self) {
@@ -43,8 +44,9 @@ impl ReplyQueue {
     /// Puts the reply in the first reserved slot.
     pub fn fill(&mut self, frame: Frame, at: Option<Instant>) {
         if let Some(slot) = self.slots.iter_mut().find(|slot| slot.is_none()) {
-            self.memory += frame.own_len();
-            *slot = Some((frame, at));
+            let memory = frame.own_len();
+            self.memory += memory;
+            *slot = Some((frame, at, memory));
         }
     }
 
@@ -54,9 +56,9 @@ impl ReplyQueue {
 
     pub fn pop(&mut self, now: Instant) -> Option<Frame> {
         let is_due =
-            |slot: &mut Option<Reply>| slot.as_ref().is_some_and(|(_, at)| *at <= Some(now));
-        let (frame, _) = self.slots.pop_front_if(is_due)??;
-        self.memory -= frame.own_len();
+            |slot: &mut Option<Reply>| slot.as_ref().is_some_and(|(_, at, _)| *at <= Some(now));
+        let (frame, _, memory) = self.slots.pop_front_if(is_due)??;
+        self.memory -= memory;
         if self.slots.is_empty() {
             self.slots.shrink_to(8);
         }

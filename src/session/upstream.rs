@@ -30,6 +30,12 @@ impl Upstream {
         self.in_flight.front()
     }
 
+    /// True if the next request went as two, and this is the response to the first.
+    pub fn keep_first_half(&mut self, frame: &[u8]) -> bool {
+        let half = self.in_flight.front_mut().and_then(|sent| sent.first_half.as_mut());
+        half.filter(|half| half.is_empty()).map(|half| *half = frame.to_vec().into()).is_some()
+    }
+
     pub fn pop(&mut self) {
         self.memory -= self.in_flight.pop_front().map_or(0, |sent| sent.held);
         if self.in_flight.is_empty() {

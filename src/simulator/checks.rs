@@ -8,6 +8,7 @@ use kafka_protocol::records::RecordBatchDecoder;
 
 use super::scenario::{READ, WRITTEN};
 use super::world::World;
+use crate::topics::Binding;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct History {
@@ -25,8 +26,8 @@ pub(super) struct Record {
     pub acknowledged: Option<Duration>,
     /// How often it was sent with no answer.
     pub unanswered: usize,
-    /// Each switch and alias revision that was in force on a replica that it was sent to.
-    pub routes: BTreeSet<(u64, usize, u64)>,
+    /// Each switch and binding of the alias that was in force on a replica that it was sent to.
+    pub routes: BTreeSet<(u64, usize, Option<Binding>)>,
     pub reads: usize,
 }
 

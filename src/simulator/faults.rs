@@ -54,9 +54,13 @@ pub(super) async fn inject(world: Rc<World>, fault: Fault) {
                 world.pause(0..500).await;
             }
         }
-        Fault::Switch { replica, to } => replicas[replica].act(&world, move |control| {
-            let _may_be_refused = operator::fail_over(control, to.map(|cluster| CODES[cluster]));
-        }),
+        Fault::Switch { replica, to } => {
+            let switching = replicas[replica].act(&world, async move |control| {
+                let _may_be_refused =
+                    operator::fail_over(control, to.map(|cluster| CODES[cluster])).await;
+            });
+            let _done_or_killed = switching.await;
+        }
         Fault::RestartConsumers { lasts } => world.during(&world.consumers.stops, lasts).await,
         Fault::PauseConsumers { lasts } => world.during(&world.consumers.pauses, lasts).await,
     }

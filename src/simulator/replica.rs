@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
+use tokio::sync::oneshot;
 
 use tokio::io::{DuplexStream, duplex};
 use tokio::task::AbortHandle;
@@ -83,18 +84,24 @@ impl Replica {
     pub fn reload(&self, world: &Rc<World>) {
         let entry = |(name, n)| format!("[[alias]]\nname = '{name}'\ntopic = '{name}.v{n}'\n");
         let text = String::from_iter(world.targets.borrow().iter().map(entry));
-        self.act(world, move |control| {
+        self.act(world, async move |control| {
             let aliases = config::parse_aliases(&text, Path::new(""), &control.config().naming);
             let aliases = aliases.unwrap_or_else(|problems| panic!("{problems}"));
             control.update(|state| state.repointer.sources.set_file(aliases));
         });
     }
 
-    /// Does something inside the replica, as soon as it is not frozen.
-    pub fn act(&self, world: &Rc<World>, action: impl FnOnce(&Control) + 'static) {
+    /// Does something inside the replica, as soon as it is not frozen. The receiver tells of its end.
+    pub fn act(
+        &self,
+        world: &Rc<World>,
+        action: impl AsyncFnOnce(&Control) + 'static,
+    ) -> oneshot::Receiver<()> {
+        let (running, ended) = oneshot::channel();
         if let Some(control) = self.control() {
-            self.spawn(world, async move { action(&control) });
+            self.spawn(world, async move { _ = running.send(action(&control).await) });
         }
+        ended
     }
 
     /// A frozen process still has its connections accepted.
@@ -150,7 +157,10 @@ fn config_of(world: &World) -> Config {
                  bootstrap_servers = 'dcb-2:9092,dcb-3:9092'
                  [failover]
                  after = '2s'
-                 failback_after = '4s'";
+                 failback_after = '4s'\n";
+    }
+    if world.scenario.is_unified {
+        text += "[listen]\nunified = '4400-4450'";
     }
     config::parse(&text, Path::new("")).unwrap_or_else(|problems| panic!("{problems}"))
 }

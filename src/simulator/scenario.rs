@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use crate::routing::Range;
+
 /// An alias with producers and consumers, whose re-points must be held.
 pub(super) const READ: &str = "read";
 /// An alias with producers alone, which is re-pointed under them.
@@ -21,6 +23,8 @@ pub(super) struct Scenario {
     pub shares_state: bool,
     /// The consumers' `auto.offset.reset` is `latest`, not `earliest`.
     pub starts_at_latest: bool,
+    /// All clients use the unified range.
+    pub is_unified: bool,
     /// Each fault begins this long after the one before it began.
     pub faults: Vec<(Duration, Fault)>,
 }
@@ -86,6 +90,7 @@ impl Scenario {
             replicas,
             shares_state: true,
             starts_at_latest: true,
+            is_unified: false,
             faults: Vec::new(),
         }
     }
@@ -105,7 +110,19 @@ impl Scenario {
             let fault = scenario.random_fault(rng);
             scenario = scenario.then(rng.u64(..3000), fault);
         }
-        scenario
+        Self { is_unified: scenario.clusters == 2 && rng.bool(), ..scenario }
+    }
+
+    pub fn producer_range(&self) -> Range {
+        if self.is_unified { Range::Unified } else { Range::Producer }
+    }
+
+    pub fn consumer_ranges(&self) -> &'static [Range] {
+        if self.is_unified {
+            &[Range::Unified]
+        } else {
+            &[Range::Consumer1, Range::Consumer2][..self.clusters]
+        }
     }
 
     fn random_fault(&self, rng: &mut Rng) -> Fault {

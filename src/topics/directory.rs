@@ -1,6 +1,6 @@
 //! The one-to-one mapping between clients' names and one cluster's topics.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use uuid::Uuid;
@@ -32,6 +32,11 @@ impl Topic {
         &self.client[self.short_at..]
     }
 
+    /// An id that is the same on both clusters of a pair.
+    pub fn pair_id(&self) -> Uuid {
+        Uuid::from_u128(xxhash_rust::xxh3::xxh3_128(self.client.as_bytes()))
+    }
+
     pub fn exists(&self) -> bool {
         self.partitions > 0
     }
@@ -48,6 +53,7 @@ pub(crate) struct Directory {
     by_client: HashMap<ClientTopic, Arc<Topic>>,
     by_cluster: HashMap<ClusterTopic, Arc<Topic>>,
     by_shown_id: HashMap<Uuid, Arc<Topic>>,
+    by_pair_id: OnceLock<HashMap<Uuid, Arc<Topic>>>,
     /// Nothing for a hidden topic.
     by_id: HashMap<Uuid, Option<Arc<Topic>>>,
     partitions: u64,
@@ -71,6 +77,7 @@ impl Directory {
             by_client: HashMap::default(),
             by_cluster: HashMap::default(),
             by_shown_id: HashMap::default(),
+            by_pair_id: OnceLock::new(),
             by_id: HashMap::default(),
             partitions: 0,
         };
@@ -108,6 +115,12 @@ impl Directory {
 
     pub fn by_shown_id(&self, id: Uuid) -> Option<Arc<Topic>> {
         self.by_shown_id.get(&id).filter(|topic| !topic.id.is_nil()).cloned()
+    }
+
+    pub fn by_pair_id(&self, id: Uuid) -> Option<Arc<Topic>> {
+        let all =
+            || self.by_client.values().map(|topic| (topic.pair_id(), topic.clone())).collect();
+        self.by_pair_id.get_or_init(all).get(&id).cloned()
     }
 
     /// `Some(None)` for an id that is known, but hidden.

@@ -12,17 +12,24 @@ use crate::kafka::Api;
 use crate::policy::{Grants, Identity, Refusal, Right};
 use crate::routing::Range;
 use crate::topics::Topic;
+use crate::unified::{COPY_SUFFIX, Twin};
 
 /// The idle range's groups live under this suffix, so that they touch no real group.
 pub(crate) const IDLE_SUFFIX: &str = ".hermes-idle";
 const NO_NODE: i32 = -1;
 /// The last version that names topics. The two clusters' ids differ.
-const LAST_FAILOVER_PRODUCE: i16 = 12;
+const LAST_WITH_NAMES: i16 = 12;
 
 const NO_READS: &str = "with two clusters the producer range takes no reads or groups; consume \
     from the consumer1 and consumer2 ranges";
 const NO_MOVING_TRANSACTIONS: &str = "transactions cannot fail over, so with two clusters the \
     producer range refuses them; use a consumer range with `consumer_access = \"read-write\"`";
+const NO_UNIFIED_TRANSACTIONS: &str = "transactions cannot span two clusters, so the unified range \
+    refuses them; use a consumer range with `consumer_access = \"read-write\"`";
+const NO_UNIFIED_SHARES: &str = "the unified range takes no share groups; use the consumer1 and \
+    consumer2 ranges";
+const NO_TWINS: &str = "the unified range does not offer this; send it to the consumer1 and \
+    consumer2 ranges, for one cluster each";
 const NO_WRITES: &str = "the consumer ranges take no writes; use the producer range, or set \
     `consumer_access = \"read-write\"`";
 const IDLE: &str = "with one cluster the consumer2 range is idle and changes nothing; use another \
@@ -37,11 +44,13 @@ enum Role {
     ReadOnly,
     /// The second consumer range of a lone cluster.
     Idle,
+    Unified,
 }
 
 impl Role {
     fn of(range: Range, routing: &RoutingSnapshot) -> Self {
         match range {
+            Range::Unified => Self::Unified,
             Range::Producer if routing.is_pair() => Self::Failover,
             Range::Producer => Self::Full,
             Range::Consumer2 if !routing.is_pair() && !routing.rules.consumer2_shared => Self::Idle,
@@ -58,6 +67,7 @@ pub(crate) fn purpose(range: Range, routing: &RoutingSnapshot) -> &'static str {
         Role::Failover => "produce and topic admin, with failover",
         Role::ReadOnly => "consume and admin",
         Role::Idle => "idle standby",
+        Role::Unified => "produce, consume both clusters, groups, admin",
     }
 }
 
@@ -115,13 +125,33 @@ impl RangeView {
     /// Whether the range changes clusters under its clients. They must then see nothing that belongs
     /// to one cluster: no broker id, leader hint, producer id or feature level.
     pub fn fails_over(&self) -> bool {
-        self.role == Role::Failover
+        matches!(self.role, Role::Failover | Role::Unified)
+    }
+
+    /// Whether each partition shows as two twins, one for each cluster.
+    pub fn is_unified(&self) -> bool {
+        self.role == Role::Unified
+    }
+
+    /// The partition that a client writes to with this index, and which of its twins the index is.
+    pub fn written_partition(&self, visible: i32) -> Twin {
+        if self.is_unified() { Twin::of(visible) } else { Twin { partition: visible, cluster: 0 } }
+    }
+
+    /// For a request that has to reach the very partition that it names.
+    pub fn check_real_partitions(&self) -> Result<(), Refusal> {
+        if self.is_unified() { Err(Refusal::WrongRangeForTopic(NO_TWINS)) } else { Ok(()) }
+    }
+
+    pub fn check_share_group(&self) -> Result<(), Refusal> {
+        if self.is_unified() { Err(Refusal::WrongRangeForGroup(NO_UNIFIED_SHARES)) } else { Ok(()) }
     }
 
     /// The versions of an API that the range offers, if the brokers have them.
     pub fn versions(&self, api: &Api) -> RangeInclusive<i16> {
         match api.key {
-            ApiKey::Produce if self.fails_over() => *api.versions.start()..=LAST_FAILOVER_PRODUCE,
+            ApiKey::Produce if self.fails_over() => *api.versions.start()..=LAST_WITH_NAMES,
+            ApiKey::Fetch if self.is_unified() => *api.versions.start()..=LAST_WITH_NAMES,
             _ => api.versions.clone(),
         }
     }
@@ -151,11 +181,19 @@ impl RangeView {
     }
 
     pub fn shown_topic_id(&self, topic: &Topic, real: Uuid) -> Uuid {
-        if self.fails_over() { Uuid::nil() } else { topic.mask.map_or(real, |mask| mask.id) }
+        match self.role {
+            Role::Failover => Uuid::nil(),
+            Role::Unified => topic.pair_id(),
+            _ => topic.mask.map_or(real, |mask| mask.id),
+        }
     }
 
     pub fn topic_by_id(&self, shown: Uuid) -> Option<Arc<Topic>> {
-        self.cluster().directory.by_shown_id(shown).filter(|_| !self.fails_over())
+        match self.role {
+            Role::Failover => None,
+            Role::Unified => self.cluster().directory.by_pair_id(shown),
+            _ => self.cluster().directory.by_shown_id(shown),
+        }
     }
 
     /// The leader epoch for Metadata, if it is not the partition's own or -1.
@@ -181,6 +219,11 @@ impl RangeView {
             || (topic.mask.is_some() && unsettled.moved.covers(topic.short()))
     }
 
+    /// Whether writes wait, as groups are finishing the old cluster before a switch by hand.
+    pub fn holds_producers(&self) -> bool {
+        self.routing.unsettled.holds_producers && self.fails_over()
+    }
+
     pub fn check_topic(&self, topic: &Topic, right: Right) -> Result<(), Refusal> {
         match (self.role, right) {
             (Role::Failover, Right::Read) => Err(Refusal::WrongRangeForTopic(NO_READS)),
@@ -200,7 +243,12 @@ impl RangeView {
     pub fn check_group(&self, id: &str) -> Result<(), Refusal> {
         match () {
             _ if !self.has_groups() => Err(Refusal::WrongRangeForGroup(NO_READS)),
-            _ if id.ends_with(IDLE_SUFFIX) => Err(Refusal::ReservedGroup),
+            _ if id.ends_with(IDLE_SUFFIX) => {
+                Err(Refusal::ReservedGroup("the idle consumer2 range"))
+            }
+            _ if id.ends_with(COPY_SUFFIX) && self.routing.has_unified() => {
+                Err(Refusal::ReservedGroup("the unified range's copies of offsets"))
+            }
             _ if !self.grants.group(id) => Err(Refusal::GroupDenied),
             _ => Ok(()),
         }
@@ -209,6 +257,7 @@ impl RangeView {
     pub fn check_transaction(&self, id: &str) -> Result<(), Refusal> {
         match self.role {
             Role::Failover => Err(Refusal::WrongRangeForTransaction(NO_MOVING_TRANSACTIONS)),
+            Role::Unified => Err(Refusal::WrongRangeForTransaction(NO_UNIFIED_TRANSACTIONS)),
             Role::ReadOnly => Err(Refusal::WrongRangeForTransaction(NO_WRITES)),
             Role::Idle => Err(Refusal::WrongRangeForTransaction(IDLE)),
             Role::Full if !self.grants.transactional_id(id) => Err(Refusal::TransactionDenied),

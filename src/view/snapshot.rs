@@ -12,6 +12,7 @@ use crate::repoint::Holds;
 use crate::routing::{Broker, BrokerAddr, Endpoints, PortMap, Range};
 use crate::throttle::Quotas;
 use crate::topics::{Catalog, Directory};
+use crate::unified::LogEnds;
 
 /// A broker's versions, by API key.
 pub(crate) type Versions = BTreeMap<i16, RangeInclusive<i16>>;
@@ -64,6 +65,7 @@ pub(crate) struct RoutingSnapshot {
     pub epoch: u64,
     pub unsettled: Arc<Unsettled>,
     pub holds: Arc<Holds>,
+    pub ends: Arc<LogEnds>,
     pub producers: Arc<ProducerTable>,
 }
 
@@ -82,7 +84,11 @@ impl RoutingSnapshot {
 
     /// Whether a range leads to whichever cluster is active.
     pub fn follows_active(&self, range: Range) -> bool {
-        self.is_pair() && range == Range::Producer
+        self.is_pair() && matches!(range, Range::Producer | Range::Unified)
+    }
+
+    pub fn has_unified(&self) -> bool {
+        self.endpoints.unified().is_some()
     }
 
     /// The cluster that a range leads to.

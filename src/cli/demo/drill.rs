@@ -1,4 +1,4 @@
-//! `demo --failover`: the first cluster stops and returns under a running producer.
+//! `demo --failover`: the first cluster stops and returns under running clients.
 
 use std::time::Instant;
 
@@ -17,33 +17,33 @@ pub(super) async fn run(stage: &Stage, control: &Control, traffic: &Traffic) -> 
         _ = output::print(&format!("  {:>4.1} s  {what}", began.elapsed().as_secs_f64()))
     };
     let is_active = |cluster: usize| report::status(control).clusters[cluster].active;
-    let connections = async |consumer: usize| {
-        let goal = traffic.tally().read[consumer] + SOME;
-        until("records arrive", || traffic.tally().read[consumer] >= goal).await
+    let records_from = async |cluster: usize| {
+        let goal = traffic.tally().read[cluster] + SOME;
+        until("records arrive", || traffic.tally().read[cluster] >= goal).await
     };
 
-    say("Failover, under one idempotent producer that is never restarted:");
-    connections(0).await?;
-    tell("records go to dca, and consumer1 reads them");
+    say("Failover, under one producer and one consumer on the unified range, never restarted:");
+    records_from(0).await?;
+    tell("records go to dca, and the consumer reads them");
     stage.power_first(false)?;
     tell("every broker of dca is stopped");
     until("the bridge switches", || is_active(1)).await?;
     tell("the bridge has moved the producer range to dcb");
-    connections(1).await?;
-    tell("records go to dcb, and consumer2 reads them");
+    records_from(1).await?;
+    tell("records go to dcb, and the same consumer reads them");
     stage.power_first(true)?;
     tell("dca is started again");
     until("the bridge switches back", || is_active(0)).await?;
     tell("the bridge has moved the producer range back to dca");
-    connections(0).await?;
+    records_from(0).await?;
 
     let sent = traffic.tally().sent;
     until("every record is read", || traffic.tally().unread.range(..sent).next().is_none()).await?;
     let tally = traffic.tally();
     let ([first, second], repeats) = (tally.read, tally.repeats);
     tell(&format!(
-        "all {sent} records sent so far were read back; consumer1 has {first}, consumer2 has \
-         {second}, and {repeats} came twice"
+        "all {sent} records sent so far were read back; {first} came from dca, {second} from \
+         dcb, and {repeats} came twice"
     ));
     Ok(())
 }

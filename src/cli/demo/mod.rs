@@ -34,7 +34,7 @@ Examples:
   hermes-bridge demo --failover
   hermes-bridge demo --first-port 14000")]
 pub(super) struct Args {
-    /// Also stop the first cluster under a running producer, bring it back, and count the records
+    /// Also stop the first cluster under running clients, bring it back, and count the records
     #[arg(long)]
     failover: bool,
     /// The producer range's first port; the other ranges and the status page follow, 100 apart
@@ -45,7 +45,7 @@ pub(super) struct Args {
 
 #[tokio::main(flavor = "current_thread")]
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (stage, config) = Stage::set_up(args.first_port)?;
+    let (stage, config) = Stage::set_up(args.first_port, args.failover)?;
     logging::start(&config.log)?;
     let running = Running::start(config).await.map_err(|error| {
         anyhow::anyhow!("{error:#}\nThe demo moves all its ports with --first-port PORT.")
@@ -77,7 +77,7 @@ fn suggestions(stage: &Stage, config: &Config, args: &Args) -> String {
         FIRST_PORT => String::new(),
         _ => format!(" --admin {}", config.admin.listen),
     };
-    let [producer, consumer1, _] = Range::ALL.map(|r| config.listen.endpoints.ports(r).first);
+    let [producer, consumer1, _] = Range::HERMES.map(|r| config.listen.endpoints.ports(r).first);
     let file = stage.config_path();
     let commands = [
         (format!("echo hello | kcat -P -b localhost:{producer} -t {ORDERS}"), "any Kafka client"),
@@ -90,7 +90,7 @@ fn suggestions(stage: &Stage, config: &Config, args: &Args) -> String {
     ];
     let drill = if args.failover { "" } else { " `demo --failover` shows the loss of a cluster." };
     format!(
-        "A producer and two consumers keep running on {ALIAS}. Try, in another terminal:\n{}\n\n\
+        "A producer and its consumers keep running on {ALIAS}. Try, in another terminal:\n{}\n\n\
          Changes to {} and aliases.toml beside it apply at once.\n\
          The embedded clusters cannot create or delete topics, or list groups.\n\
          Ctrl-C stops the demo.{drill}",

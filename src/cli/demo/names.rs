@@ -1,5 +1,6 @@
 //! Sends a record to each topic, and looks for it through the bridge and behind it.
 
+use super::stage::PARTITIONS;
 use std::time::Instant;
 
 use anyhow::{Context, bail};
@@ -25,8 +26,8 @@ pub(super) fn show(control: &Control, stop: &CancellationToken) -> anyhow::Resul
         producer
             .send(BaseRecord::<(), _>::to(&name).payload(&value))
             .map_err(|(error, _)| error)?;
-        let through = reader(&endpoints.bootstrap(Range::Consumer1), &name)?;
-        let behind = reader(&first.bootstrap[0].to_string(), &real)?;
+        let through = reader(&endpoints.bootstrap(Range::Consumer1), &name, PARTITIONS)?;
+        let behind = reader(&first.bootstrap[0].to_string(), &real, PARTITIONS)?;
         let found =
             |consumer| find(consumer, &value, stop).with_context(|| format!("reading {name}"));
         rows.push([

@@ -32,13 +32,13 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub fn set_up(first_port: u16) -> anyhow::Result<(Self, Config)> {
+    pub fn set_up(first_port: u16, has_unified: bool) -> anyhow::Result<(Self, Config)> {
         let stage = Self {
             clusters: [start_mock()?, start_mock()?],
             dir: TempDir::with_prefix("hermes-bridge-demo-").context("cannot make a folder")?,
         };
         fs::write(stage.dir.path().join("aliases.toml"), ALIASES)?;
-        fs::write(stage.config_path(), stage.config_text(first_port))?;
+        fs::write(stage.config_path(), stage.config_text(first_port.into(), has_unified))?;
         let config = config::load(&stage.config_path())?;
 
         // A mock has no CreateTopics, so what the bridge would create is made here.
@@ -62,11 +62,13 @@ impl Stage {
         Ok((1..=BROKERS).try_for_each(switch)?)
     }
 
-    fn config_text(&self, first_port: u16) -> String {
+    fn config_text(&self, first_port: u32, has_unified: bool) -> String {
         let [first, second] = self.clusters.each_ref().map(MockCluster::bootstrap_servers);
-        let [producer, consumer1, consumer2] =
-            [0, 100, 200].map(|step| format!("{}-{}", first_port + step, first_port + step + 50));
+        let [producer, consumer1, consumer2, unified] = [0, 100, 200, 400]
+            .map(|step| format!("{}-{}", first_port + step, first_port + step + 50));
         let admin = first_port + 300;
+        let unified =
+            if has_unified { format!("unified = \"{unified}\"\n") } else { String::new() };
         format!(
             r#"instance = "acme"
 state_dir = false
@@ -75,7 +77,7 @@ state_dir = false
 producer = "{producer}"
 consumer1 = "{consumer1}"
 consumer2 = "{consumer2}"
-
+{unified}
 [[clusters]]
 code = "dca"
 bootstrap_servers = "{first}"

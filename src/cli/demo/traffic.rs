@@ -1,4 +1,5 @@
-//! The demo's clients, in Hermes's pattern: one idempotent producer and two consumers.
+//! The demo's clients: one idempotent producer, and either Hermes's two consumers or one on the
+//! unified range.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::stage::{ALIAS, PARTITIONS};
 use crate::routing::{Endpoints, Range};
+use crate::unified::Twin;
 
 pub(super) const TICK: Duration = Duration::from_millis(250);
 /// The producer waits while this many records are unread, so that memory stays bounded.
@@ -25,23 +27,28 @@ pub(super) struct Traffic(Arc<Mutex<Tally>>);
 #[derive(Default)]
 pub(super) struct Tally {
     pub sent: u64,
-    /// The numbers of the records that were sent and that neither consumer has read yet.
+    /// The numbers of the records that were sent and that no consumer has read yet.
     pub unread: BTreeSet<u64>,
-    /// By consumer, repeats left out.
+    /// By cluster, repeats left out.
     pub read: [u64; 2],
     pub repeats: u64,
 }
 
 impl Traffic {
     pub fn start(endpoints: &Endpoints, stop: &CancellationToken) -> anyhow::Result<Self> {
-        let [producer, consumers @ ..] = Range::ALL.map(|range| endpoints.bootstrap(range));
+        let (producer, consumers) = match endpoints.unified() {
+            Some(_) => (Range::Unified, &[Range::Unified][..]),
+            None => (Range::Producer, &[Range::Consumer1, Range::Consumer2][..]),
+        };
         let traffic = Self(Arc::default());
-        for (index, bootstrap) in consumers.iter().enumerate() {
-            let consumer = reader(bootstrap, ALIAS)?;
+        for &range in consumers {
+            let partitions = if range == Range::Unified { 2 * PARTITIONS } else { PARTITIONS };
+            let consumer = reader(&endpoints.bootstrap(range), ALIAS, partitions)?;
             let (tally, stop) = (traffic.0.clone(), stop.clone());
-            spawn_blocking(move || consume(&consumer, index, &tally, &stop));
+            spawn_blocking(move || consume(&consumer, range, &tally, &stop));
         }
-        let producer = settings(&producer).set("enable.idempotence", "true").create()?;
+        let producer =
+            settings(&endpoints.bootstrap(producer)).set("enable.idempotence", "true").create()?;
         let (tally, stop) = (traffic.0.clone(), stop.clone());
         spawn_blocking(move || produce(&producer, &tally, &stop));
         Ok(traffic)
@@ -60,14 +67,18 @@ pub(super) fn settings(bootstrap: &str) -> ClientConfig {
 }
 
 /// Reads the whole topic. It joins no group, whose first rebalance takes the mock three seconds.
-pub(super) fn reader(bootstrap: &str, topic: &str) -> anyhow::Result<BaseConsumer> {
+pub(super) fn reader(
+    bootstrap: &str,
+    topic: &str,
+    partitions: i32,
+) -> anyhow::Result<BaseConsumer> {
     let consumer: BaseConsumer = settings(bootstrap)
         .set("group.id", "demo")
         .set("enable.auto.commit", "false")
         .set("auto.offset.reset", "earliest")
         .create()?;
     let mut all = TopicPartitionList::new();
-    for partition in 0..PARTITIONS {
+    for partition in 0..partitions {
         all.add_partition_offset(topic, partition, Offset::Offset(0))?;
     }
     consumer.assign(&all)?;
@@ -98,7 +109,7 @@ fn produce(producer: &BaseProducer, tally: &Mutex<Tally>, stop: &CancellationTok
     }
 }
 
-fn consume(consumer: &BaseConsumer, index: usize, tally: &Mutex<Tally>, stop: &CancellationToken) {
+fn consume(consumer: &BaseConsumer, range: Range, tally: &Mutex<Tally>, stop: &CancellationToken) {
     while !stop.is_cancelled() {
         // librdkafka gets over its errors by itself.
         let Some(Ok(message)) = consumer.poll(TICK) else { continue };
@@ -106,9 +117,13 @@ fn consume(consumer: &BaseConsumer, index: usize, tally: &Mutex<Tally>, stop: &C
         let Some(number) = key.and_then(|key| key.strip_prefix("INC")?.parse().ok()) else {
             continue;
         };
+        let cluster = match range {
+            Range::Unified => Twin::of(message.partition()).cluster,
+            _ => usize::from(range == Range::Consumer2),
+        };
         let mut tally = lock(tally);
         match tally.unread.remove(&number) {
-            true => tally.read[index] += 1,
+            true => tally.read[cluster] += 1,
             false => tally.repeats += 1,
         }
     }

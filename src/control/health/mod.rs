@@ -31,11 +31,16 @@ const HEAD_START: Duration = Duration::from_millis(250);
 /// Causes can alternate from probe to probe.
 const RETELL_AFTER: Duration = Duration::from_secs(10);
 
+/// A bridge that cannot read the shared state of a cluster that answers then starts with its own.
+const TRIES_FOR_STATE: u64 = 5;
+
 struct Prober {
     control: Arc<Control>,
     cluster: usize,
 
     writes: WriteProbe,
+    /// With the state topic, in a row.
+    failed_exchanges: u64,
 }
 
 pub(super) async fn run(control: Arc<Control>, cluster: usize) {
@@ -43,7 +48,12 @@ pub(super) async fn run(control: Arc<Control>, cluster: usize) {
     let mut topic = config.replicas.enabled.then(|| StateTopic::new(cluster, &config.naming));
     let is_lone = topic.is_none() && config.clusters.len() == 1;
     let interval = if is_lone { LONE_INTERVAL } else { PAIR_INTERVAL };
-    let mut prober = Prober { control: control.clone(), cluster, writes: WriteProbe::default() };
+    let mut prober = Prober {
+        control: control.clone(),
+        cluster,
+        writes: WriteProbe::default(),
+        failed_exchanges: 0,
+    };
     let mut told = None;
     loop {
         let began = clock::instant();
@@ -100,7 +110,9 @@ impl Prober {
 
         let Some(topic) = topic else { return Ok(()) };
         let exchanged = topic.probe(&control, deadline).await;
-        if control.state().awaits_replicas {
+        self.failed_exchanges = if exchanged.is_ok() { 0 } else { self.failed_exchanges + 1 };
+        let has_tried = exchanged.is_ok() || self.failed_exchanges >= TRIES_FOR_STATE;
+        if has_tried && control.state().awaits_replicas {
             control.update(|state| state.awaits_replicas = false);
         }
         let Err(error) = exchanged else {

@@ -14,7 +14,7 @@ use tokio::time::{Duration, timeout};
 use tracing::warn;
 
 use super::shared::Control;
-use super::{catalog, copies, starts};
+use super::{catalog, copies, starts, unified};
 use crate::client::configs;
 use crate::client::groups::Group;
 use crate::client::partitions::Layout;
@@ -47,6 +47,7 @@ fn take_hints(control: &Control, hints: impl IntoIterator<Item = (usize, Hint)>)
             match hint {
                 Hint::Stale => control.syncs[cluster].wanted.notify_one(),
                 Hint::Used(pair_name) => state.change_copies(&pair_name, |_| {}),
+                Hint::UnifiedGroup(id) => drop(control.unified.groups.get(&id, true)),
                 Hint::Fetched { reset, partition } => {
                     let reset = Arc::make_mut(&mut state.shared.resets).get_mut(&reset);
                     reset.into_iter().for_each(|reset| reset.note_fetch(partition));
@@ -70,7 +71,7 @@ async fn answer(
     let _connection_may_be_gone = done.send(look_up(control, cluster, lookup).await);
 }
 
-async fn look_up(control: &Control, cluster: usize, lookup: Lookup) -> LookupResult {
+async fn look_up(control: &Control, cluster: usize, mut lookup: Lookup) -> LookupResult {
     if !lookup.brokers.is_empty() || !lookup.seen.is_empty() {
         control.update(|state| {
             let (known, now) = (&mut state.clusters[cluster], clock::now());
@@ -82,6 +83,9 @@ async fn look_up(control: &Control, cluster: usize, lookup: Lookup) -> LookupRes
         });
     }
     let mut found = LookupResult { is_complete: true, ..LookupResult::default() };
+    if let Some(side) = lookup.side.take() {
+        found.side = unified::look_up(control, cluster, side).await;
+    }
     found.synced = lookup.sync && sync_for_client(control, cluster).await;
     copies::note_deleted(control, cluster, &lookup.deleted);
     copies::note_created(control, cluster, &lookup.created).await;
@@ -127,6 +131,12 @@ async fn look_up(control: &Control, cluster: usize, lookup: Lookup) -> LookupRes
     }
     if !lookup.log_starts.is_empty() {
         found.log_starts = starts::log_starts(control, cluster, &lookup.log_starts).await;
+    }
+    if let Some((group, partitions)) = &lookup.deleted_offsets {
+        unified::delete_offsets(control, cluster, group, partitions).await;
+    }
+    for group in lookup.deleted_groups.iter().filter(|_| control.routing().has_unified()) {
+        unified::delete_group(control, cluster, &group.clone().into(), lookup.is_unified).await;
     }
     if !lookup.deleted_groups.is_empty() {
         starts::note_deleted(control, cluster, &lookup.deleted_groups).await;

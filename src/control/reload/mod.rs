@@ -119,10 +119,10 @@ fn apply(
 
 /// A mistake elsewhere in the config must not keep a revoked client in.
 async fn revoke_anyway(control: &Control, worker: &Worker) {
-    let Network { acceptor, pools } = (**control.network.load()).clone();
+    let network = control.network.load_full();
+    let acceptor = network.acceptor.clone();
     if let Some(acceptor) = worker.run(move || acceptor.with_new_revocations()).await {
-        control
-            .update(|_| control.network.store(Network { acceptor: acceptor.into(), pools }.into()));
+        control.update(|_| control.network.store(network.with_acceptor(acceptor).into()));
         info!(target: "audit", event = "config_reload", identity = "bridge", "only the revocation lists were reloaded");
     }
 }

@@ -11,7 +11,6 @@ use status::{
 use super::shared::Control;
 use super::state::ControlState;
 use crate::clock;
-use crate::routing::Range;
 
 use crate::topics::{AliasSource, ClusterTopic, ShortName};
 
@@ -38,7 +37,7 @@ pub(crate) fn status(control: &Control) -> Status {
     let state = control.state();
     let (routing, prefix) = (&state.routing, &state.config.naming.client_prefix);
     let ranges =
-        Range::ALL.into_iter().zip(control.proxy.connections()).map(|(range, connections)| {
+        routing.endpoints.all().zip(control.proxy.connections()).map(|(range, connections)| {
             let ports = routing.endpoints.ports(range);
             RangeStatus {
                 name: range.name().into(),
@@ -68,6 +67,7 @@ pub(crate) fn status(control: &Control) -> Status {
         replicas: 1 + state.peers.live(clock::instant()),
         reloads: state.reloads.values().cloned().collect(),
         pending: pending.collect(),
+        behind_at_switch: state.behind_at_switch.clone(),
         warnings: warnings::all(&state).into_iter().filter(|warning| warning.count > 0).collect(),
     }
 }
@@ -136,7 +136,7 @@ pub(crate) fn aliases(control: &Control) -> Vec<AliasRow> {
 pub(super) fn alias_states(
     state: &ControlState,
 ) -> impl Iterator<Item = (&ShortName, &ClusterTopic, &'static str)> {
-    let (repointer, is_starting) = (&state.repointer, state.is_starting());
+    let (repointer, is_starting) = (&state.repointer, state.is_starting() || state.awaits_replicas);
     // Another replica may have read a newer file, so what is in force comes first.
     let waits = move |name: &str| {
         is_starting || repointer.is_pending(name) || repointer.sealed().covers(name)

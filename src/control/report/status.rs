@@ -24,6 +24,10 @@ pub(crate) struct Status {
     pub pending: Vec<PendingRepoint>,
     #[serde(default)]
     pub warnings: Vec<Warning>,
+    /// The unified range's groups that had not committed the old cluster's end when this replica last
+    /// switched by hand.
+    #[serde(default)]
+    pub behind_at_switch: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

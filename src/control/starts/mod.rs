@@ -96,6 +96,9 @@ pub(super) async fn resolve(
     cluster: usize,
     asked: &[Uncommitted],
 ) -> HashMap<(GroupKey, ClusterTopic, i32), i64> {
+    if asked.is_empty() {
+        return HashMap::new();
+    }
     fill(
         control,
         cluster,
@@ -105,48 +108,50 @@ pub(super) async fn resolve(
     let partitions =
         asked.iter().flat_map(|one| one.partitions.iter().map(|p| (one.topic.cluster.clone(), *p)));
     let log_starts = log_starts(control, cluster, &Vec::from_iter(partitions)).await;
-    let mut agreed = HashMap::new();
-    let ticket = control.update(|state| {
-        let mut is_needed = false;
-        for Uncommitted { client, group, topic, partitions } in asked {
-            let Some(start) = state.shared.starts.get(*group, &topic.pair_name) else { continue };
-            let mut open = BTreeMap::new();
-            for &partition in
-                partitions.iter().filter(|index| (0..topic.partitions).contains(index))
-            {
-                let offset = start.offset(cluster, topic.id, partition);
-                match log_starts
-                    .get(&(topic.cluster.clone(), partition))
-                    .filter(|first| offset <= **first)
-                {
-                    Some(first) => {
-                        _ = agreed.insert((*group, topic.cluster.clone(), partition), *first)
-                    }
-                    None => _ = open.insert(partition, offset),
-                }
-            }
-            if !open.is_empty() {
-                let reset = PendingReset::new(
-                    *client,
-                    cluster,
-                    topic.cluster.clone(),
-                    open,
-                    clock::now().unix,
-                );
-                let (resets, id) = (Arc::make_mut(&mut state.shared.resets), reset.id(*group));
-                resets.insert(id, reset.after(resets.get(&id)));
-                is_needed = true;
+    let (mut agreed, mut resets, routing) = (HashMap::new(), Vec::new(), control.routing());
+    for Uncommitted { client, group, topic, partitions } in asked {
+        let Some(start) = routing.starts.get(*group, &topic.pair_name) else { continue };
+        // Its end is not known, and no producer has been sent there: a placeholder stands for it.
+        let is_unknown = start.offsets[cluster].is_none()
+            && start.time_to_find(cluster, routing.activation).is_none();
+        if is_unknown && !control.state().clusters[cluster].is_answering() {
+            continue;
+        }
+        let mut open = BTreeMap::new();
+        for &partition in partitions {
+            let offset = start.offset(cluster, topic.id, partition);
+            let first = log_starts.get(&(topic.cluster.clone(), partition)).copied();
+            match first.filter(|first| offset <= *first) {
+                Some(first) => _ = agreed.insert((*group, topic.cluster.clone(), partition), first),
+                None => _ = open.insert(partition, offset),
             }
         }
-
-        is_needed.then(|| state.barrier.announce(&mut state.peers, clock::instant()))
-    });
-    if let Some(ticket) = ticket {
-        let confirmed = control
-            .until(|state| state.barrier.is_confirmed(ticket, &state.peers, clock::instant()));
-        let _a_replica_is_slow = timeout(PATIENCE, confirmed).await;
+        resets.extend((!open.is_empty()).then(|| (*client, *group, topic.cluster.clone(), open)));
     }
+    share_resets(control, cluster, resets).await;
     agreed
+}
+
+/// Makes a pending reset for each client, group and topic, and waits until every replica has them.
+pub(super) async fn share_resets(
+    control: &Control,
+    cluster: usize,
+    new: Vec<(u64, GroupKey, ClusterTopic, BTreeMap<i32, i64>)>,
+) {
+    if new.is_empty() {
+        return;
+    }
+    let ticket = control.update(|state| {
+        for (client, group, topic, offsets) in new {
+            let reset = PendingReset::new(client, cluster, topic, offsets, clock::now().unix);
+            let (resets, id) = (Arc::make_mut(&mut state.shared.resets), reset.id(group));
+            resets.insert(id, reset.after(resets.get(&id)));
+        }
+        state.barrier.announce(&mut state.peers, clock::instant())
+    });
+    let confirmed =
+        control.until(|state| state.barrier.is_confirmed(ticket, &state.peers, clock::instant()));
+    let _a_replica_is_slow = timeout(PATIENCE, confirmed).await;
 }
 
 /// A partition whose leader does not answer is left out.
@@ -156,7 +161,9 @@ pub(super) async fn log_starts(
     partitions: &[Partition],
 ) -> HashMap<Partition, i64> {
     let client = control.client(cluster);
+    let is_answering = control.state().clusters[cluster].is_answering();
     let asking = async {
+        is_answering.then_some(())?;
         Some(Layout::of_partitions(&client, partitions).await.ok()?.offsets(Position::Start).await)
     };
     timeout(PATIENCE, asking).await.ok().flatten().unwrap_or_default()

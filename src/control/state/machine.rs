@@ -41,12 +41,13 @@ pub(crate) struct ControlState {
     /// The last of each source.
     pub reloads: BTreeMap<&'static str, Reload>,
     pub save_error: Option<String>,
+    pub behind_at_switch: Vec<String>,
     /// Why the bridge could not make or change these topics' copies.
     pub copy_errors: BTreeMap<ClusterTopic, String>,
     /// As of the last [`Self::settle`].
     pub was_starting: bool,
     pub is_stopping: bool,
-    /// Whether state is shared, and no cluster has been asked for it yet.
+    /// Whether state is shared, and no cluster has given it or failed to. Clients and edits wait.
     pub awaits_replicas: bool,
     /// Whether a state topic has been read to its end, or there is none.
     has_shared_state: bool,
@@ -75,6 +76,7 @@ impl ControlState {
             seal: None,
             reloads: BTreeMap::new(),
             save_error: None,
+            behind_at_switch: Vec::new(),
             copy_errors: BTreeMap::new(),
             was_starting: true,
             is_stopping: false,
@@ -158,7 +160,7 @@ impl ControlState {
             polls_instance: self.config.catalog.instance.is_some(),
             is_any_cluster_up: self.clusters.iter().any(|cluster| cluster.health.is_up()),
             has_shared_state: self.has_shared_state,
-            is_state_partial: self.unreadable_state().is_some(),
+            is_state_partial: self.awaits_replicas || self.unreadable_state().is_some(),
             is_held: &|name| self.peers.is_held(name, now.instant),
             is_seal_confirmed: self.seal.as_ref().is_some_and(is_confirmed),
             needs_seal: !self.was_starting,

@@ -53,6 +53,7 @@ pub(super) fn next(
         epoch: barrier.epoch,
         unsettled: barrier.unsettled.clone(),
         holds: before.map(|routing| routing.holds.clone()).unwrap_or_default(),
+        ends: before.map(|routing| routing.ends.clone()).unwrap_or_default(),
         producers: before.map_or_else(
             || ProducerTable::new(sources.seed).into(),
             |routing| routing.producers.clone(),

@@ -80,7 +80,7 @@ impl Relay {
                 link.stream,
                 FrameReader::new(registration.proxy.budget.responses.clone()),
             ),
-            cluster_code: snapshot.routing.clusters[session.route().cluster].code.clone(),
+
             delayed: None,
             address,
         };
@@ -292,13 +292,7 @@ impl Relay {
     }
 
     fn report(&mut self, now: Instant) {
-        report::events(
-            &mut self.session,
-            &self.registration,
-            self.client.peer,
-            &self.upstream.cluster_code,
-            now,
-        );
+        report::events(&mut self.session, &self.registration, self.client.peer, now);
     }
 
     /// Sets the timers that follow from the sockets and the session, and closes if one has run out.

@@ -25,14 +25,15 @@ pub(super) fn events(
     session: &mut Session,
     registration: &Registration,
     peer: SocketAddr,
-    cluster: &str,
+
     now: Instant,
 ) {
     let (proxy, mut events) = (&*registration.proxy, session.take_events());
     let client = client_info(session, registration, peer);
     for event in events.drain(..) {
         match event {
-            Event::Traffic { topic, direction, bytes, records } => {
+            Event::Traffic { cluster, topic, direction, bytes, records } => {
+                let cluster = session.cluster_code(cluster);
                 // Names that a client makes up must not use up the series of real topics.
                 let name = if topic.exists() { &topic.client } else { metrics::OTHER };
                 proxy.metrics.records([cluster, name, &topic.namespace], direction, bytes, records);
@@ -45,6 +46,7 @@ pub(super) fn events(
                 proxy.log.refused(client, api, &subject, &refusal, now);
             }
             Event::Admin { api, topic, error_code } => {
+                let cluster = session.cluster_code(session.route().cluster);
                 proxy.log.topic_changed(client, api, [cluster, &topic.client], error_code)
             }
             Event::Login { user, accepted } => proxy.log.login(client, &user, accepted, now),

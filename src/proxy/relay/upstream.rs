@@ -1,7 +1,5 @@
 //! A connection's broker half.
 
-use std::sync::Arc;
-
 use super::socket::Socket;
 use crate::kafka::Frame;
 use crate::net::{self, Dialler};
@@ -12,7 +10,7 @@ use crate::routing::BrokerAddr;
 pub(super) struct UpstreamHalf {
     pub socket: Socket,
     pub address: BrokerAddr,
-    pub cluster_code: Arc<str>,
+
     /// A request that a quota keeps from the broker.
     pub delayed: Option<Frame>,
 }

@@ -1,6 +1,6 @@
 //! The classic group protocol, whose members exchange subscriptions and assignments as bytes.
 
-use super::{ids, members, messages, starts, topics};
+use super::{ids, members, messages, starts, topics, twins};
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
@@ -29,6 +29,7 @@ impl Rewrite for JoinGroupRequest {
         }
         let verdict = ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code);
         if verdict == Verdict::Forward {
+            twins::note_group(cx, &self.group_id);
             starts::record(cx, &self.group_id, &topics);
             members::note_member(cx, &self.group_id, &topics, Some(self.session_timeout_ms));
         }
@@ -67,6 +68,7 @@ impl Rewrite for HeartbeatRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         let verdict = ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code);
         if verdict == Verdict::Forward {
+            twins::note_group(cx, &self.group_id);
             members::note_heartbeat(cx, &self.group_id, &self.member_id);
         }
         verdict

@@ -1,5 +1,6 @@
 //! What a rewrite can see and ask for while it works on one frame.
 
+use super::twins;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,7 @@ use crate::session::lookup::{Altered, Lookup, LookupResult};
 use crate::session::used_topics::UsedTopics;
 use crate::throttle::{Direction, Payer, Throttle};
 use crate::topics::{Directory, Topic};
+use crate::unified::TwinReader;
 use crate::view::RangeView;
 
 /// One request may hold thousands of refused parts; the first few tell the story.
@@ -32,6 +34,7 @@ pub(in crate::session) struct SessionState {
     pub(super) subscriptions: Subscriptions,
     pub(super) memberships: Memberships,
     pub(super) guard: FirstBatchGuard,
+    pub(super) twins: Box<TwinReader>,
     /// Whether the last JoinGroup was for another protocol than the consumer's, such as Connect's.
     pub(super) joined_other_protocol: bool,
 }
@@ -46,6 +49,7 @@ impl SessionState {
             throttle: Throttle::new(connection),
             memberships: Memberships::new(view.routing.holds.clone()),
             guard: FirstBatchGuard::new(view.routing.producers.clone()),
+            twins: Box::default(),
             joined_other_protocol: false,
         }
     }
@@ -59,6 +63,7 @@ impl SessionState {
             + self.used.memory()
             + self.subscriptions.held()
             + self.guard.held()
+            + self.twins.held()
     }
 
     /// Whether the next request has to wait for the broker's answer to the last.
@@ -82,11 +87,22 @@ pub(super) struct RequestState {
     /// The group's start, for each partition whose latest offset a pending reset asks for.
     pub starts: Vec<(PartitionKey, i64)>,
     pub altered: Vec<Altered>,
+    /// Which twin the first or only half of a Produce holds.
+    pub first_twin: usize,
+    pub commits: Option<Box<twins::commit::Commits>>,
+    pub groups: Vec<twins::committed::Asked>,
 }
 
 impl RequestState {
     pub fn held(&self) -> usize {
-        size_of_val(&self.batches[..]) + size_of_val(&self.starts[..]) + self.altered.len() * 1024
+        let asked = |(id, twins): &twins::committed::Asked| {
+            id.len() + twins.as_deref().map_or(0, size_of_val)
+        };
+        self.commits.as_ref().map_or(0, |commits| commits.held())
+            + self.groups.iter().map(asked).sum::<usize>()
+            + size_of_val(&self.batches[..])
+            + size_of_val(&self.starts[..])
+            + self.altered.len() * 1024
     }
 }
 
@@ -102,6 +118,8 @@ pub(in crate::session) struct Context<'a> {
     pub(super) events: &'a mut Vec<Event>,
     pub(super) request: RequestState,
     pub(super) patches: Vec<Patch>,
+    /// What a local answer shares of a side read.
+    pub(super) side_records: Vec<bytes::Bytes>,
     /// Delays the frame.
     pub(super) not_before: Option<Instant>,
     pub(super) found: Option<&'a LookupResult>,
@@ -124,6 +142,7 @@ impl<'a> Context<'a> {
             request: RequestState { upstream_version: version, ..RequestState::default() },
             first_event: events.len(),
             patches: Vec::new(),
+            side_records: Vec::new(),
             not_before: None,
             lookup: None,
             refusals: 0,
@@ -210,12 +229,13 @@ impl<'a> Context<'a> {
 
     pub(super) fn count(
         &mut self,
+        cluster: usize,
         topic: Arc<Topic>,
         direction: Direction,
         [bytes, records]: [u64; 2],
     ) {
         if bytes > 0 {
-            self.events.push(Event::Traffic { topic, direction, bytes, records });
+            self.events.push(Event::Traffic { cluster, topic, direction, bytes, records });
         }
     }
 

@@ -50,6 +50,9 @@ impl Rewrite for CreateTopicsRequest {
         topics::reveal_with(cx, &mut response.topics, |cx, entry, topic| {
             settle(cx, &topic, entry.error_code);
             messages::scrub(cx, entry.error_code, &mut entry.error_message, Some(&topic));
+            if cx.view.is_unified() && entry.num_partitions > 0 {
+                entry.num_partitions = entry.num_partitions.saturating_mul(2);
+            }
             if entry.error_code == 0 && !cx.request.validate_only {
                 cx.want(|lookup| lookup.created.push(topic));
             }

@@ -1,6 +1,6 @@
 //! Fetch.
 
-use super::{starts, topics};
+use super::{starts, topics, twins};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -55,7 +55,14 @@ impl Rewrite for FetchRequest {
         }
         let mut topics = Vec::new();
         let note = |cx: &mut Context, entry: &mut FetchTopic, topic: &Arc<Topic>| {
-            starts::note_fetches(cx, topic, entry.partitions.iter().map(|asked| asked.partition));
+            if !cx.view.is_unified() {
+                starts::note_fetches(
+                    cx,
+                    cx.view.cluster,
+                    topic,
+                    entry.partitions.iter().map(|asked| asked.partition),
+                );
+            }
             topics.push(topic.clone());
             Ok(())
         };
@@ -70,6 +77,9 @@ impl Rewrite for FetchRequest {
             cx.throttle(Direction::Consume, &mut local.throttle_time_ms);
             return Verdict::Answer;
         }
+        if cx.view.is_unified() && !topics.is_empty() {
+            return twins::fetch::request(self, &topics, local, cx);
+        }
         Verdict::for_rest(&self.topics)
     }
 
@@ -81,11 +91,21 @@ impl Rewrite for FetchRequest {
                     partition.diverging_epoch = Default::default();
                 }
             }
+            if cx.view.is_unified() {
+                twins::fetch::response(entry, &topic, cx);
+            }
             let partitions = entry.partitions.iter_mut();
-            deliver(cx, topic, partitions.map(|p| (&mut p.error_code, &mut p.records)));
+            deliver(
+                cx,
+                cx.view.cluster,
+                topic,
+                partitions.map(|p| (&mut p.error_code, &mut p.records)),
+            );
         });
         readdress_hints!(cx, response.node_endpoints);
-        response.responses.extend(local.responses.clone());
+        topics::merge(&mut response.responses, local.responses.clone(), |topic| {
+            &mut topic.partitions
+        });
         cx.charge(Direction::Consume);
         cx.throttle(Direction::Consume, &mut response.throttle_time_ms);
     }
@@ -128,6 +148,7 @@ pub(super) fn start_read(
 /// Counts a topic's records, or withholds them if the right to read has gone in the meantime.
 pub(super) fn deliver<'p>(
     cx: &mut Context,
+    cluster: usize,
     topic: Arc<Topic>,
     partitions: impl Iterator<Item = (&'p mut i16, &'p mut Option<Bytes>)>,
 ) {
@@ -142,5 +163,5 @@ pub(super) fn deliver<'p>(
             counts = [counts[0] + batch.len() as u64, counts[1] + batch.record_count()];
         }
     }
-    cx.count(topic, Direction::Consume, counts);
+    cx.count(cluster, topic, Direction::Consume, counts);
 }

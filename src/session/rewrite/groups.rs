@@ -1,6 +1,6 @@
 //! Listing and deleting groups, and describing those of the newer protocols.
 
-use super::{ids, messages, topics};
+use super::{ids, messages, topics, twins};
 use kafka_protocol::messages::consumer_group_describe_response as consumer;
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::share_group_describe_response as share;
@@ -49,7 +49,11 @@ impl Rewrite for DeleteGroupsRequest {
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
         for group in response.results.iter().filter(|group| group.error_code == 0) {
             if cx.view.routing.is_pair() {
-                cx.want(|lookup| lookup.deleted_groups.push(group.group_id.to_string()));
+                let is_unified = cx.view.is_unified();
+                cx.want(|lookup| {
+                    lookup.deleted_groups.push(group.group_id.to_string());
+                    lookup.is_unified = is_unified;
+                });
             }
         }
         response.results.retain_mut(|group| ids::reveal(cx, Id::Group, &mut group.group_id.0));
@@ -94,6 +98,10 @@ macro_rules! describe {
 describe!(ShareGroupDescribeRequest, share, |member, cx| {});
 describe!(ConsumerGroupDescribeRequest, consumer, |member, cx| {
     topics::reveal(cx, &mut member.target_assignment.topic_partitions);
+    let assignments = [&mut member.assignment, &mut member.target_assignment];
+    for topic in assignments.into_iter().flat_map(|given| &mut given.topic_partitions) {
+        twins::show_both(cx, &mut topic.partitions);
+    }
     // Only a direct client can have one, and it is written in the cluster's names.
     member.subscribed_topic_regex = None;
 });

@@ -1,6 +1,6 @@
 //! Heartbeats of consumer groups (KIP-848) and share groups. A null field means "unchanged".
 
-use super::{ids, members, messages, starts, topics};
+use super::{ids, members, messages, starts, topics, twins};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
@@ -135,10 +135,21 @@ impl Rewrite for ConsumerGroupHeartbeatRequest {
         }
         // A topic that the member can no longer name counts as given up.
         self.topic_partitions.iter_mut().for_each(|owned| topics::rename_ids(cx, owned));
+        self.topic_partitions
+            .iter_mut()
+            .flatten()
+            .for_each(|owned| twins::to_real(cx, &mut owned.partitions));
+        twins::note_group(cx, &self.group_id);
         Verdict::Forward
     }
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
+        // The member comes from the other cluster. This error has it join again.
+        if cx.view.is_unified() && response.error_code == ResponseError::GroupIdNotFound.code() {
+            response.error_code = ResponseError::UnknownMemberId.code();
+        }
+        let given = response.assignment.iter_mut().flat_map(|given| &mut given.topic_partitions);
+        given.for_each(|topic| twins::show_both(cx, &mut topic.partitions));
         let assigned = response.assignment.as_mut().map(|given| &mut given.topic_partitions);
         show_outcome(&mut response.error_code, &mut response.error_message, assigned, cx);
     }

@@ -54,6 +54,9 @@ pub(super) fn reveal(cx: &Context, kind: Id, id: &mut StrBytes) -> bool {
 
 fn check(cx: &Context, kind: Id, id: &str) -> IdCheck {
     match kind {
+        Id::Group if cx.api.name.contains("Share") => {
+            cx.view.check_share_group().and(cx.view.check_group(id))
+        }
         Id::Group => cx.view.check_group(id),
         Id::Transaction => cx.view.check_transaction(id),
     }

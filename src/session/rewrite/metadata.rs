@@ -15,6 +15,7 @@ use crate::policy::Right;
 use crate::session::event::Event;
 use crate::session::lookup::Hint;
 use crate::topics::{Topic, TopicMetadata};
+use crate::unified::Twin;
 
 /// The first version in which auto-creation can be turned off.
 const FIRST_WITH_FLAG: i16 = 4;
@@ -117,5 +118,12 @@ fn show_partitions(entry: &mut MetadataResponseTopic, topic: &Topic, cx: &Contex
         cx.latest.show_nodes(&mut partition.replica_nodes);
         cx.latest.show_nodes(&mut partition.isr_nodes);
         cx.latest.show_nodes(&mut partition.offline_replicas);
+    }
+    if cx.view.is_unified() {
+        let twins = entry.partitions.iter().flat_map(|real| {
+            Twin::both(real.partition_index)
+                .map(|twin| real.clone().with_partition_index(twin.visible()))
+        });
+        entry.partitions = twins.collect();
     }
 }

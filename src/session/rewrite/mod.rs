@@ -27,6 +27,7 @@ mod starts;
 mod subscriptions;
 mod topics;
 mod transactions;
+mod twins;
 mod verdict;
 
 use std::any::Any;
@@ -67,6 +68,8 @@ pub(super) struct Sent {
     /// A response is mapped with the names that its request used.
     pub view: Arc<RangeView>,
     pub held: usize,
+    /// For a request that went as two: the first response, or no bytes until it has come.
+    pub first_half: Option<Bytes>,
     request: RequestState,
     local: Option<Box<dyn Any + Send + Sync>>,
     finish: fn(&Sent, &Bytes, Context) -> Result<Finished, Malformed>,
@@ -128,10 +131,17 @@ fn start<R: Rewrite>(
     }
     let RequestHead { version, correlation_id, .. } = head;
     let upstream = RequestHead { version: cx.request.upstream_version, ..head };
-    let encode = || kafka::encode_request(&request, upstream, &source, &cx.patches);
+    let second = request.split(&mut cx);
+    let encode = || {
+        let mut frame = kafka::encode_request(&request, upstream, &source, &cx.patches)?;
+        if let Some((request, patches)) = &second {
+            frame.append(kafka::encode_request(request, upstream, &source, patches)?);
+        }
+        Ok(frame)
+    };
     Ok(match verdict {
         Verdict::Answer => {
-            let frame = kafka::encode_response(&local, version, correlation_id, &Bytes::new())?;
+            let frame = kafka::encode_response(&local, version, correlation_id, &cx.side_records)?;
             Outcome::Answer(frame, cx.not_before)
         }
         Verdict::Close => Outcome::Close(None, None, Close::RefusedUnacknowledged),
@@ -150,6 +160,7 @@ fn start<R: Rewrite>(
                 at: cx.now,
                 view: cx.view.clone(),
                 held: held.unwrap_or(0) * DECODED_GROWTH + cx.request.held(),
+                first_half: second.is_some().then(Bytes::new),
                 request: cx.request,
                 local: local.map(|local| Box::new(local) as _),
                 finish: finish::<R>,
@@ -165,14 +176,17 @@ fn finish<R: Rewrite>(sent: &Sent, frame: &Bytes, mut cx: Context) -> Result<Fin
     {
         return Ok(Ok((answer?, None)));
     }
-    let (mut response, source) = kafka::decode_response::<R>(frame, sent.request.upstream_version)?;
+    let decode = |frame| kafka::decode_response::<R>(frame, sent.request.upstream_version);
+    let (mut response, source) = decode(sent.first_half.as_ref().unwrap_or(frame))?;
+    let second = sent.first_half.as_ref().map(|_| decode(frame)).transpose()?;
     let nothing = R::Response::default();
     let local = sent.local.as_ref().and_then(|local| local.downcast_ref());
     cx.request = sent.request.clone();
+    R::join(&mut response, second.map(|(second, _)| second), &cx);
     R::response(&mut response, local.unwrap_or(&nothing), &mut cx);
     if let Some(lookup) = cx.take_lookup() {
         return Ok(Err(lookup));
     }
-    let frame = kafka::encode_response(&response, sent.version, sent.correlation_id, &source)?;
+    let frame = kafka::encode_response(&response, sent.version, sent.correlation_id, &[source])?;
     Ok(Ok((frame, cx.not_before)))
 }

@@ -1,6 +1,6 @@
 //! Groups' committed offsets.
 
-use super::{ids, members, starts, topics};
+use super::{ids, members, starts, topics, twins};
 use kafka_protocol::messages::offset_commit_request::OffsetCommitRequestTopic;
 use kafka_protocol::messages::offset_commit_response::*;
 use kafka_protocol::messages::offset_delete_request::OffsetDeleteRequestTopic;
@@ -61,11 +61,17 @@ impl Rewrite for OffsetCommitRequest {
             refused_partitions!(OffsetCommitResponseTopic, OffsetCommitResponsePartition),
         );
         starts::record(cx, &self.group_id, &topics);
+        if cx.view.is_unified() {
+            twins::commit::request(self, &topics, cx);
+        }
         Verdict::for_rest(&self.topics)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        topics::reveal(cx, &mut response.topics);
+        match cx.view.is_unified() {
+            true => twins::commit::response(response, cx),
+            false => topics::reveal(cx, &mut response.topics),
+        }
         response.topics.extend(local.topics.clone());
     }
 }
@@ -77,18 +83,28 @@ impl Rewrite for OffsetDeleteRequest {
         {
             return Verdict::Answer;
         }
+        cx.request.groups.push((self.group_id.to_string().into(), None));
+        let check = twins::refuse(cx);
         local.topics = topics::admit(
             cx,
             &mut self.topics,
             Right::Read,
-            &Ok(()),
+            &check,
             refused_partitions!(OffsetDeleteResponseTopic, OffsetDeleteResponsePartition),
         );
         Verdict::for_rest(&self.topics)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
-        topics::reveal(cx, &mut response.topics);
+        let mut deleted = Vec::new();
+        topics::reveal_with(cx, &mut response.topics, |_, entry, topic| {
+            let gone = entry.partitions.iter().filter(|answer| answer.error_code == 0);
+            deleted.extend(gone.map(|answer| (topic.pair_name.clone(), answer.partition_index)));
+        });
+        if let Some((group, _)) = cx.request.groups.pop().filter(|_| cx.view.routing.has_unified())
+        {
+            cx.want(|lookup| lookup.deleted_offsets = Some((group, deleted)));
+        }
         response.topics.extend(local.topics.clone());
     }
 }
@@ -121,7 +137,7 @@ macro_rules! reveal_offset_topics {
             let none = all.filter(|p| p.committed_offset < 0 && p.error_code == 0);
             let none =
                 none.map(|p| (p.partition_index, &mut p.committed_offset, &mut p.error_code));
-            if let Some(group) = $group {
+            if let Some(group) = $group.filter(|_| !cx.view.is_unified()) {
                 starts::start_uncommitted(cx, group, topic, none.collect());
             }
         })
@@ -140,6 +156,7 @@ impl Rewrite for OffsetFetchRequest {
                 OffsetFetchResponsePartition
             );
             cx.request.group = Some(GroupKey::of(&self.group_id));
+            twins::committed::request(self, cx);
             local.error_code = id_check.as_ref().map_or_else(|why| why.code(), |()| 0);
             return id_check.map_or(Verdict::Answer, |()| Verdict::Forward);
         }
@@ -162,10 +179,12 @@ impl Rewrite for OffsetFetchRequest {
             local.groups.extend((!passes || !answer.topics.is_empty()).then_some(answer));
             passes
         });
+        twins::committed::request(self, cx);
         Verdict::for_rest(&self.groups)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
+        twins::committed::response(response, cx);
         let key = cx.request.group.filter(|_| response.error_code == 0);
         reveal_offset_topics!(cx, &mut response.topics, key);
         response.topics.extend(local.topics.clone());

@@ -1,6 +1,6 @@
 //! Requests about partitions that move no records.
 
-use super::{members, messages, starts, topics};
+use super::{members, messages, starts, topics, twins};
 use kafka_protocol::messages::delete_records_request::DeleteRecordsTopic;
 use kafka_protocol::messages::delete_records_response::*;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
@@ -57,7 +57,11 @@ impl Rewrite for ListOffsetsRequest {
             return Verdict::Answer;
         }
         self.replica_id = (-1).into();
+        let mut far = Vec::new();
         let note = |cx: &mut Context, entry: &mut ListOffsetsTopic, topic: &Arc<Topic>| {
+            if cx.view.is_unified() {
+                far.push(twins::offsets::answer_far(entry, topic, self.isolation_level, cx));
+            }
             let latest = entry.partitions.iter().filter(|asked| asked.timestamp == -1);
             starts::note_latest(cx, topic, latest.map(|asked| asked.partition_index));
             members::note_position(cx, topic);
@@ -67,17 +71,21 @@ impl Rewrite for ListOffsetsRequest {
             topics::admit_if(cx, &mut self.topics, Right::Read, &Ok(()), note, |e, why| {
                 answer(e, Some(why))
             });
+        if cx.view.is_unified() {
+            local.topics.extend(far.into_iter().filter(|topic| !topic.partitions.is_empty()));
+            self.topics.retain(|topic| !topic.partitions.is_empty());
+        }
         Verdict::for_rest(&self.topics)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
         topics::reveal_with(cx, &mut response.topics, |cx, entry, topic| {
-            entry
-                .partitions
-                .iter_mut()
-                .for_each(|answer| starts::answer_latest(cx, &topic, answer));
+            for answer in &mut entry.partitions {
+                starts::answer_latest(cx, &topic, answer);
+                answer.partition_index = twins::show_near(cx, answer.partition_index);
+            }
         });
-        response.topics.extend(local.topics.clone());
+        topics::merge(&mut response.topics, local.topics.clone(), |topic| &mut topic.partitions);
     }
 }
 
@@ -90,6 +98,13 @@ impl Rewrite for OffsetForLeaderEpochRequest {
                 each(&entry.partitions, |p| refused.clone().with_partition(p.partition)),
             )
         });
+        for mut entry in self.topics.extract_if(.., |_| cx.view.is_unified()) {
+            topics::reveal_one(cx, &mut entry);
+            let ends = twins::offsets::epoch_ends(&entry);
+            local.topics.push(
+                OffsetForLeaderTopicResult::default().with_topic(entry.topic).with_partitions(ends),
+            );
+        }
         Verdict::for_rest(&self.topics)
     }
 
@@ -101,7 +116,8 @@ impl Rewrite for OffsetForLeaderEpochRequest {
 
 impl Rewrite for DeleteRecordsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        local.topics = topics::admit(cx, &mut self.topics, Right::Admin, &Ok(()), |entry, why| {
+        let check = twins::refuse(cx);
+        local.topics = topics::admit(cx, &mut self.topics, Right::Admin, &check, |entry, why| {
             let partitions = each(&entry.partitions, |partition| {
                 DeleteRecordsPartitionResult::default()
                     .with_partition_index(partition.partition_index)
@@ -126,7 +142,8 @@ impl Rewrite for DeleteRecordsRequest {
 
 impl Rewrite for DescribeProducersRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
-        local.topics = topics::admit(cx, &mut self.topics, Right::Read, &Ok(()), |entry, why| {
+        let check = twins::refuse(cx);
+        local.topics = topics::admit(cx, &mut self.topics, Right::Read, &check, |entry, why| {
             let partitions = each(&entry.partition_indexes, |index| {
                 PartitionResponse::default()
                     .with_partition_index(*index)
@@ -158,6 +175,7 @@ impl Rewrite for ListPartitionReassignmentsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         let Some(topics) = &mut self.topics else { return Verdict::Forward };
         topics::admit(cx, topics, Right::Describe, &Ok(()), |_, _| ());
+        topics.iter_mut().for_each(|topic| twins::to_real(cx, &mut topic.partition_indexes));
         if topics.is_empty() {
             local.error_message = None;
         }
@@ -168,6 +186,7 @@ impl Rewrite for ListPartitionReassignmentsRequest {
         messages::scrub(cx, response.error_code, &mut response.error_message, None);
         topics::reveal_with(cx, &mut response.topics, |cx, entry, _| {
             for partition in &mut entry.partitions {
+                partition.partition_index = twins::show_near(cx, partition.partition_index);
                 cx.latest.show_nodes(&mut partition.replicas);
                 cx.latest.show_nodes(&mut partition.adding_replicas);
                 cx.latest.show_nodes(&mut partition.removing_replicas);

@@ -1,6 +1,6 @@
 //! Produce.
 
-use super::{ids, messages, topics};
+use super::{ids, messages, topics, twins};
 use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
@@ -14,6 +14,7 @@ use crate::producer::{Admission, Answer, BatchSequence, MappedId, Outcome, Parti
 
 use super::context::Context;
 use super::verdict::{Rewrite, Verdict};
+use crate::kafka::Patch;
 use crate::kafka::batch::{Batch, batches};
 use crate::policy::{Refusal, Right};
 use crate::throttle::Direction;
@@ -31,6 +32,9 @@ impl Rewrite for ProduceRequest {
         // be replaced. So it holds a re-point, as a read does.
         let holds = id.is_some();
         let id_check = id.map_or(Ok(()), |id| ids::admit(cx, Id::Transaction, &mut id.0));
+        if cx.view.holds_producers() {
+            cx.want(|lookup| lookup.barrier = true);
+        }
         // With acks=0 the client would not hear that it is to send a batch again.
         let (is_answered, mut sent_back) = (self.acks != 0, Vec::new());
         self.topic_data.retain_mut(|entry| {
@@ -49,7 +53,8 @@ impl Rewrite for ProduceRequest {
                             let guarded = is_answered.then(|| {
                                 guard(records, &topic, partition.index, &mut sent_back, cx)
                             });
-                            pass(records, &topic, guarded.transpose()?.flatten(), &mut counts, cx);
+                            let id = guarded.transpose()?.flatten();
+                            pass(records, (&topic, partition.index), id, &mut counts, cx);
                             Ok(())
                         });
                         let passed = passed.map_err(|why| cx.refuse(&topic.client, why));
@@ -58,7 +63,7 @@ impl Rewrite for ProduceRequest {
                     answer(entry, std::mem::take(&mut refused), local);
                     topics::rename(cx, entry, &topic);
                     cx.note_use(&topic, holds);
-                    cx.count(topic, Direction::Produce, counts);
+                    cx.count(cx.view.cluster, topic, Direction::Produce, counts);
                     refused
                 }
             };
@@ -82,6 +87,16 @@ impl Rewrite for ProduceRequest {
             (0, false, false) => Verdict::ForwardAndClose,
             (0, false, true) => Verdict::Close,
             _ => Verdict::for_rest(&self.topic_data),
+        }
+    }
+
+    fn split(&mut self, cx: &mut Context) -> Option<(Self, Vec<Patch>)> {
+        cx.view.is_unified().then(|| twins::produce::split(self, cx))?
+    }
+
+    fn join(first: &mut ProduceResponse, second: Option<ProduceResponse>, cx: &Context) {
+        if cx.view.is_unified() {
+            twins::produce::join(first, second, cx);
         }
     }
 
@@ -122,22 +137,10 @@ impl Rewrite for ProduceRequest {
             }
         }
 
-        if !local.responses.is_empty() {
-            merge(&mut response.responses, &local.responses);
-        }
+        topics::merge(&mut response.responses, local.responses.clone(), |topic| {
+            &mut topic.partition_responses
+        });
         cx.throttle(Direction::Produce, &mut response.throttle_time_ms);
-    }
-}
-
-/// Clients expect a topic once, even if some of its partitions were refused.
-fn merge(topics: &mut Vec<TopicProduceResponse>, refused: &[TopicProduceResponse]) {
-    let key = |topic: &TopicProduceResponse| (topic.name.clone(), topic.topic_id);
-    let places: HashMap<_, _> = topics.iter().map(key).zip(0..).collect();
-    for topic in refused {
-        match places.get(&key(topic)).and_then(|place: &usize| topics.get_mut(*place)) {
-            Some(entry) => entry.partition_responses.extend(topic.partition_responses.clone()),
-            None => topics.push(topic.clone()),
-        }
     }
 }
 
@@ -160,8 +163,10 @@ fn guard(
     cx: &mut Context,
 ) -> Result<Option<i64>, Refusal> {
     let first = batches(records).flatten().next();
-    let (numbering, id) =
-        (first.and_then(Batch::numbering), first.and_then(|b| mapped_id(b, topic, cx)));
+    let (numbering, id) = (
+        first.and_then(Batch::numbering),
+        first.and_then(|b| mapped_id(b, (topic, partition), cx)),
+    );
     if numbering.is_some() {
         cx.state.throttle.note_idempotence();
     }
@@ -182,9 +187,7 @@ fn guard(
             return Ok(sent.producer_id);
         }
         Admission::SendBack => sent_back.push(batch),
-        Admission::AskLeader => {
-            cx.want(|lookup| lookup.producers.push((topic.cluster.clone(), partition)))
-        }
+        Admission::AskLeader => ask_leader(topic, partition, cx),
     }
     Err(Refusal::OutOfTurn)
 }
@@ -201,9 +204,7 @@ fn judge<'a>(
     let sent = cx.request.batches.iter().find(|sent| sent.batch.partition == key);
     match sent.map_or(Outcome::Deliver, |sent| cx.state.guard.judge(sent, Some(error), producers)) {
         Outcome::Deliver => {}
-        Outcome::AskLeader => {
-            cx.want(|lookup| lookup.producers.push((topic.cluster.clone(), index)))
-        }
+        Outcome::AskLeader => ask_leader(topic, index, cx),
         Outcome::SendBack => {
             *answer = refusal(index, &cx.refuse(&topic.client, Refusal::OutOfTurn))
         }
@@ -214,27 +215,42 @@ fn judge<'a>(
     producers
 }
 
+fn ask_leader(topic: &Topic, partition: i32, cx: &mut Context) {
+    let real = (topic.cluster.clone(), cx.view.written_partition(partition).partition);
+    cx.want(|lookup| lookup.producers.push(real));
+}
+
 fn producers<'a>(topic: &Topic, partition: i32, cx: &Context<'a>) -> Answer<'a> {
     let Some(found) = cx.found else { return Answer::NotAsked };
-    let known = found.producers.get(&(topic.cluster.clone(), partition));
+    let known = found
+        .producers
+        .get(&(topic.cluster.clone(), cx.view.written_partition(partition).partition));
     known.map_or(Answer::Unavailable, |all| Answer::Producers(all))
 }
 
 /// Adds the batches to `counts`, and patches their producer ids if need be.
-fn pass(records: &[u8], topic: &Topic, id: Option<i64>, counts: &mut [u64; 2], cx: &mut Context) {
+fn pass(
+    records: &[u8],
+    to: (&Topic, i32),
+    id: Option<i64>,
+    counts: &mut [u64; 2],
+    cx: &mut Context,
+) {
     counts[0] += records.len() as u64;
     for batch in batches(records).flatten() {
         counts[1] += batch.record_count();
-        let id = id.or_else(|| Some(mapped_id(batch, topic, cx)?.alternative(0)));
+        let id = id.or_else(|| Some(mapped_id(batch, to, cx)?.alternative(0)));
         cx.patches.extend(id.map(|id| batch.with_producer_id(id)));
     }
 }
 
 /// A transaction's id is its coordinator's, and stays.
-fn mapped_id(batch: Batch, topic: &Topic, cx: &Context) -> Option<MappedId> {
+fn mapped_id(batch: Batch, (topic, partition): (&Topic, i32), cx: &Context) -> Option<MappedId> {
     let id =
         batch.producer_id().filter(|_| cx.view.is_movable(topic) && !batch.is_transactional())?;
     let revision = topic.mask.map_or(0, |mask| mask.revision);
+    // Two twins have a sequence each, and one log.
+    let id = id ^ (cx.view.written_partition(partition).cluster as i64) << 61;
     Some(MappedId::new(id, &topic.client, revision, cx.view.activation()))
 }
 

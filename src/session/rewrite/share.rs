@@ -91,7 +91,12 @@ impl Rewrite for ShareFetchRequest {
                 }
             }
             let partitions = entry.partitions.iter_mut();
-            fetch::deliver(cx, topic, partitions.map(|p| (&mut p.error_code, &mut p.records)));
+            fetch::deliver(
+                cx,
+                cx.view.cluster,
+                topic,
+                partitions.map(|p| (&mut p.error_code, &mut p.records)),
+            );
         });
         readdress_hints!(cx, response.node_endpoints);
         response.responses.extend(local.responses.clone());

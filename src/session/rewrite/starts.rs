@@ -43,7 +43,11 @@ pub(super) fn start_uncommitted(
     {
         return;
     }
-    let partitions = uncommitted.iter().map(|(index, ..)| *index).collect();
+    let partitions = uncommitted
+        .iter()
+        .map(|(index, ..)| *index)
+        .filter(|index| (0..topic.partitions).contains(index))
+        .collect();
     let asked = Uncommitted { client: client_key(cx), group, topic: topic.clone(), partitions };
     cx.want(|lookup| lookup.uncommitted.push(asked));
     let Some(found) = cx.found else { return };
@@ -59,13 +63,19 @@ pub(super) fn start_uncommitted(
 
 /// The client asks for these partitions' latest offsets.
 pub(super) fn note_latest(cx: &mut Context, topic: &Topic, partitions: impl Iterator<Item = i32>) {
-    let resets = resets(cx, topic);
-    for partition in partitions.filter(|_| !resets.is_empty()) {
-        let start = resets.iter().filter_map(|(_, reset)| reset.offsets.get(&partition)).min();
-        cx.request
-            .starts
-            .extend(start.map(|at| (PartitionKey::new(&topic.client, partition), *at)));
+    for partition in partitions {
+        let start = pending(cx, cx.view.cluster, topic, partition);
+        cx.request.starts.extend(start.map(|at| (PartitionKey::new(&topic.client, partition), at)));
     }
+}
+
+/// Where the client is to start, if it has been told that its group has no offset.
+pub(super) fn pending(cx: &Context, cluster: usize, topic: &Topic, partition: i32) -> Option<i64> {
+    resets(cx, cluster, topic)
+        .iter()
+        .filter_map(|(_, reset)| reset.offsets.get(&partition))
+        .min()
+        .copied()
 }
 
 pub(super) fn answer_latest(
@@ -93,24 +103,25 @@ pub(super) fn answer_latest(
 /// The client fetches from these partitions, so it needs their starts no more.
 pub(super) fn note_fetches(
     cx: &mut Context,
+    cluster: usize,
     topic: &Topic,
     partitions: impl Iterator<Item = i32> + Clone,
 ) {
-    for (id, reset) in resets(cx, topic) {
+    for (id, reset) in resets(cx, cluster, topic) {
         let open = partitions.clone().filter(|partition| reset.offsets.contains_key(partition));
         cx.events.extend(open.map(|partition| Event::Hint(Hint::Fetched { reset: id, partition })));
     }
 }
 
-fn resets<'a>(cx: &Context<'a>, topic: &Topic) -> Vec<(u64, &'a PendingReset)> {
+fn resets<'a>(cx: &Context<'a>, cluster: usize, topic: &Topic) -> Vec<(u64, &'a PendingReset)> {
     let open = cx.latest.routing.resets.iter().filter(|(_, reset)| !reset.offsets.is_empty());
     let mut client = None;
     let is_own = |(_, reset): &(&u64, &PendingReset)| {
-        reset.is_for(*client.get_or_insert_with(|| client_key(cx)), cx.view.cluster, &topic.cluster)
+        reset.is_for(*client.get_or_insert_with(|| client_key(cx)), cluster, &topic.cluster)
     };
     open.filter(is_own).map(|(id, reset)| (*id, reset)).collect()
 }
 
-fn client_key(cx: &Context) -> u64 {
+pub(super) fn client_key(cx: &Context) -> u64 {
     PendingReset::client_key(&cx.view.identity.to_string(), &cx.state.client_id)
 }

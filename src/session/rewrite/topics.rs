@@ -196,6 +196,24 @@ fn relabel(
     }
 }
 
+/// Adds entries, and the partitions of those that are there already: clients expect a topic once.
+pub(super) fn merge<E: Entry, P>(
+    entries: &mut Vec<E>,
+    more: impl IntoIterator<Item = E>,
+    partitions: impl Fn(&mut E) -> &mut Vec<P>,
+) {
+    let key = |entry: &mut E| (entry.name().cloned(), entry.id().copied());
+    let mut places = None::<foldhash::HashMap<_, usize>>;
+    for mut entry in more {
+        let places = places.get_or_insert_with(|| entries.iter_mut().map(key).zip(0..).collect());
+        let place = *places.entry(key(&mut entry)).or_insert(entries.len());
+        match entries.get_mut(place) {
+            Some(known) => partitions(known).append(partitions(&mut entry)),
+            None => entries.push(entry),
+        }
+    }
+}
+
 /// Builds one answer for each partition.
 pub(super) fn each<P, A>(partitions: &[P], answer: impl FnMut(&P) -> A) -> Vec<A> {
     partitions.iter().map(answer).collect()

@@ -1,5 +1,6 @@
 //! What each API's rewrite has to do.
 
+use crate::kafka::Patch;
 use kafka_protocol::protocol::Request;
 
 use super::context::Context;
@@ -9,6 +10,14 @@ pub(super) trait Rewrite:
 {
     /// Maps the request in place, and puts the answers to refused parts in `local`.
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict;
+
+    /// Takes out of a mapped request what has to go as a second one, with its patches.
+    fn split(&mut self, _cx: &mut Context) -> Option<(Self, Vec<Patch>)> {
+        None
+    }
+
+    /// Undoes [`Self::split`] on the broker's responses, before they are mapped.
+    fn join(_first: &mut Self::Response, _second: Option<Self::Response>, _cx: &Context) {}
 
     /// Maps the broker's response in place, and adds what is in `local`.
     fn response(_response: &mut Self::Response, _local: &Self::Response, _cx: &mut Context) {}

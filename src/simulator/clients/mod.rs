@@ -10,17 +10,17 @@ pub(super) use consumer::ConsumerControls;
 
 use super::scenario::{PARTITIONS, READ, WRITTEN};
 use super::world::World;
-use crate::routing::Range;
 
 /// Gives their number.
 pub(super) fn start_consumers(world: &Rc<World>) -> usize {
-    let ranges = &[Range::Consumer1, Range::Consumer2][..world.scenario.clusters];
+    let ranges = world.scenario.consumer_ranges();
     ranges.iter().for_each(|range| drop(world.spawn(consumer::run(world.clone(), *range))));
     ranges.len()
 }
 
 pub(super) fn start_producers(world: &Rc<World>) {
     for alias in [READ, WRITTEN] {
-        world.spawn(producer::run(world.clone(), alias, world.random(PARTITIONS) as i32));
+        let partitions = if world.scenario.is_unified { 2 * PARTITIONS } else { PARTITIONS };
+        world.spawn(producer::run(world.clone(), alias, world.random(partitions) as i32));
     }
 }

@@ -15,7 +15,7 @@ use kafka_protocol::records::{
 };
 
 use super::connection::Connection;
-use crate::routing::Range;
+
 use crate::simulator::checks::Record;
 use crate::simulator::world::World;
 
@@ -49,7 +49,8 @@ impl Producer {
         if self.leader.is_none() || self.world.random(2) == 0 {
             self.find_leader().await?;
         }
-        let mut connection = Connection::open(&self.world, Range::Producer, self.leader)?;
+        let mut connection =
+            Connection::open(&self.world, self.world.scenario.producer_range(), self.leader)?;
         loop {
             if self.world.is_producing.get() {
                 let new = self.world.random(4).min(IN_FLIGHT - self.unacknowledged.len());
@@ -64,7 +65,7 @@ impl Producer {
     }
 
     async fn find_leader(&mut self) -> Option<()> {
-        let mut any = Connection::open(&self.world, Range::Producer, None)?;
+        let mut any = Connection::open(&self.world, self.world.scenario.producer_range(), None)?;
         if self.id.is_none() {
             let request = InitProducerIdRequest::default().with_transactional_id(None);
             self.id = Some(any.call(&request).await.filter(|r| r.error_code == 0)?.producer_id.0);
@@ -121,9 +122,8 @@ impl Producer {
 
     fn note_route(&self, index: usize, connection: &Connection) {
         let shared = &connection.replica.state().shared;
-        let revision =
-            shared.bindings.names.get(self.alias).map_or(0, |binding| binding.mask.revision);
-        let route = (shared.activation.number, shared.activation.cluster, revision);
+        let binding = shared.bindings.names.get(self.alias).cloned();
+        let route = (shared.activation.number, shared.activation.cluster, binding);
         self.world.history.borrow_mut().records[index].routes.insert(route);
     }
 

@@ -25,7 +25,7 @@ pub fn session(input: &[u8]) {
         LazyLock::new(|| [snapshot(1, false), snapshot(2, false), snapshot(1, true)]);
     let Some((setting, mut input)) = input.split_first() else { return };
     let routing = fresh(&SNAPSHOTS[*setting as usize % 3]);
-    let range = Range::ALL[*setting as usize / 3 % Range::ALL.len()];
+    let range = Range::ALL[*setting as usize / 3 % routing.endpoints.ranges.len()];
     // SASL tokens after handshake v0 have no correlation id.
     let has_ids = !routing.clusters[0].passthrough;
     let mut session = Session::new(routing, range, 1, ConnectionId(0), Identity::default());

@@ -27,6 +27,8 @@ mod session;
 mod throttle;
 #[path = "../../../src/topics/mod.rs"]
 mod topics;
+#[path = "../../../src/unified/mod.rs"]
+mod unified;
 #[path = "../../../src/view/mod.rs"]
 mod view;
 

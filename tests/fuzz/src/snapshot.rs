@@ -8,7 +8,7 @@ use std::time::Instant;
 use uuid::Uuid;
 
 use crate::kafka::APIS;
-use crate::routing::{Broker, PortMap};
+use crate::routing::{Broker, Endpoints, PortMap};
 use crate::throttle::Quotas;
 use crate::topics::{Binding, Bindings, Catalog, ClusterTopic, Directory, Mask, TopicMetadata};
 use crate::view::{ClusterView, RoutingSnapshot};
@@ -47,7 +47,7 @@ pub fn snapshot(clusters: usize, passthrough: bool) -> RoutingSnapshot {
     };
     RoutingSnapshot {
         rules: config.rules.into(),
-        endpoints: config.listen.endpoints.into(),
+        endpoints: Endpoints { ranges: vec![config.listen.endpoints.ranges[0]; 2 + clusters], ..config.listen.endpoints }.into(),
         quotas: Quotas::default().changed_to(&config.rates, 1, Instant::now()).unwrap().into(),
         clusters: vec![view; clusters],
         activation: Default::default(),
@@ -57,6 +57,7 @@ pub fn snapshot(clusters: usize, passthrough: bool) -> RoutingSnapshot {
         epoch: 0,
         unsettled: Arc::default(),
         holds: Arc::default(),
+ends: Arc::default(),
         producers: Arc::default(),
     }
 }

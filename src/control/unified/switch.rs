@@ -1,0 +1,104 @@
+//! Before a switch by hand, producers wait until the groups have read the old cluster to its end.
+//! A key's later records are then never delivered before its earlier ones.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{sleep, timeout};
+
+use crate::client::groups::{self, Group};
+use crate::client::partitions::{Layout, Position};
+use crate::clock;
+use crate::control::shared::Control;
+use crate::failover::GroupKey;
+use crate::unified::COPY_SUFFIX;
+
+/// Twice the interval at which clients commit by default, and a third of their request timeout.
+const LONGEST: Duration = Duration::from_secs(10);
+const CHECK_EVERY: Duration = Duration::from_millis(200);
+const LISTING: Duration = Duration::from_secs(2);
+
+/// Lets producers go on when it is dropped.
+pub(in crate::control) struct HeldProducers<'a>(&'a Control);
+
+impl Drop for HeldProducers<'_> {
+    fn drop(&mut self) {
+        self.0.update(|state| state.peers.hold_producers(false));
+    }
+}
+
+/// Also gives the live groups that are still behind, as clients name them.
+pub(in crate::control) async fn await_readers(
+    control: &Control,
+    old: usize,
+) -> (Option<HeldProducers<'_>>, Vec<String>) {
+    let mut behind =
+        timeout(LISTING, live_groups(control, old)).await.ok().flatten().unwrap_or_default();
+    if behind.is_empty() {
+        return (None, Vec::new());
+    }
+    control.update(|state| state.peers.hold_producers(true));
+    let held = HeldProducers(control);
+    let ticket = control.update(|state| state.barrier.announce(&mut state.peers, clock::instant()));
+    let waiting = async {
+        control
+            .until(|state| state.barrier.is_confirmed(ticket, &state.peers, clock::instant()))
+            .await;
+        while !behind.is_empty() {
+            // Also lets the requests land that were on their way.
+            sleep(CHECK_EVERY).await;
+            let checks =
+                Vec::from_iter(behind.iter().map(|group| has_read_all(control, old, group)));
+            let mut are_done = join_all(checks).await.into_iter();
+            behind.retain(|_| are_done.next() != Some(Some(true)));
+        }
+    };
+    let _the_rest_are_named = timeout(LONGEST, waiting).await;
+    let prefix = &control.config().naming.group_prefix;
+    (
+        Some(held),
+        behind
+            .iter()
+            .map(|group| group.id.strip_prefix(prefix).unwrap_or(&group.id).into())
+            .collect(),
+    )
+}
+
+/// Those that use the unified range, through any replica.
+async fn live_groups(control: &Control, old: usize) -> Option<Vec<Group>> {
+    let mut groups = groups::list(&control.side_client(old)).await.ok()?;
+    let copies = groups::list(&control.side_client(1 - old)).await.unwrap_or_default();
+    let copied =
+        groups.iter().chain(&copies).filter_map(|group| group.id.strip_suffix(COPY_SUFFIX));
+    let mut unified = BTreeSet::from_iter(copied.map(str::to_owned));
+    unified.extend(control.unified.groups.ids().iter().map(|id| id.to_string()));
+    groups.retain(|group| group.is_live() && unified.contains(&*group.id));
+    Some(groups)
+}
+
+/// Nothing if that cannot be told now.
+async fn has_read_all(control: &Control, cluster: usize, group: &Group) -> Option<bool> {
+    let (routing, names) = (control.routing(), group.topics(None).await.ok()??);
+    let topics =
+        names.iter().filter_map(|name| routing.clusters[cluster].directory.by_cluster_name(name));
+    let topics = Vec::from_iter(topics);
+    let names = Vec::from_iter(topics.iter().map(|topic| topic.cluster.clone()));
+    let layout = Layout::of(&control.side_client(cluster), &names, |_, _| true).await.ok()?;
+    let (firsts, ends) =
+        (layout.offsets(Position::Start).await, layout.offsets(Position::LastStable).await);
+    let committed = group.offsets().await.ok()?;
+    for topic in topics {
+        let start = routing.starts.get(GroupKey::of(&group.id), &topic.pair_name);
+        for index in 0..topic.partitions {
+            let partition = (topic.cluster.clone(), index);
+            let start = start.map_or(0, |start| start.offset(cluster, topic.id, index));
+            let read =
+                committed.get(&partition).copied().unwrap_or(start).max(*firsts.get(&partition)?);
+            if read < *ends.get(&partition)? {
+                return Some(false);
+            }
+        }
+    }
+    Some(true)
+}
