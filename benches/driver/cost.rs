@@ -11,7 +11,7 @@ use crate::tls::Tls;
 use crate::workload::Workload;
 
 pub const ROUNDS: usize = 9;
-const CONNECTIONS: usize = 4;
+pub const CONNECTIONS: usize = 4;
 /// Until then a JVM is mostly compiling.
 const JVM_WARM_UP: Duration = Duration::from_secs(10);
 
@@ -95,7 +95,7 @@ pub fn round_trip() {
     println!("| {direct} | {haproxy} | {bridge} | {kroxylicious} | {judged} |");
 }
 
-fn judge(own: &Samples, base: &Samples, target: f64) -> String {
+pub fn judge(own: &Samples, base: &Samples, target: f64) -> String {
     let ratio = own.over(base);
     format!("{} | {}", ratio.with_range(), at_most(ratio.median(), target))
 }

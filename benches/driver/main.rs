@@ -18,12 +18,13 @@ mod scale;
 mod sink;
 mod soak;
 mod tls;
+mod unified;
 mod workload;
 
 use std::process::ExitCode;
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 11] = [
+const PARTS: [(&str, fn()); 13] = [
     ("cpu", cost::plaintext),
     ("tls", cost::tls),
     ("pair", cost::failover_range),
@@ -34,6 +35,8 @@ const PARTS: [(&str, fn()); 11] = [
     ("quota", quota::run),
     ("overload", overload::run),
     ("failover", failover::run),
+    ("side-reads", unified::side_reads),
+    ("read-gap", unified::read_gap),
     ("soak", soak::run),
 ];
 

@@ -89,6 +89,13 @@ impl Workload {
         })
     }
 
+    /// The first batch of one partition of a real topic.
+    pub fn fetch_from(topic: &str, partition: i32) -> Self {
+        Self::new(&requests::fetch(topic, partition, 0), 1, |response| {
+            response.responses[0].partitions[0].records.as_ref().is_some_and(|all| !all.is_empty())
+        })
+    }
+
     /// An all-topics Metadata, which must list so many.
     pub fn metadata(topics: usize) -> Self {
         let request = MetadataRequest::default().with_topics(None);

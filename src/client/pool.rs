@@ -1,6 +1,7 @@
 //! The bridge's own connections to one cluster's brokers.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ const MAX_IDLE: usize = 3;
 pub(crate) struct Pool {
     pub dialler: Arc<Dialler>,
     max_idle: usize,
+    calls: AtomicU64,
     brokers: Mutex<HashMap<BrokerAddr, Connections>>,
 }
 
@@ -33,17 +35,21 @@ struct Connections {
 
 impl Pool {
     pub fn new(cluster: &Cluster) -> anyhow::Result<Arc<Self>> {
-        let dialler = Arc::new(Dialler::new(cluster)?);
-        Ok(Arc::new(Self { dialler, max_idle: MAX_IDLE, brokers: Mutex::default() }))
+        Ok(Self::over(Dialler::new(cluster)?.into(), MAX_IDLE))
     }
 
     /// Another pool, which keeps all its connections.
     pub fn for_side_reads(&self) -> Arc<Self> {
-        Arc::new(Self {
-            dialler: self.dialler.clone(),
-            max_idle: MAX_CALLS,
-            brokers: Mutex::default(),
-        })
+        Self::over(self.dialler.clone(), MAX_CALLS)
+    }
+
+    fn over(dialler: Arc<Dialler>, max_idle: usize) -> Arc<Self> {
+        Arc::new(Self { dialler, max_idle, calls: 0.into(), brokers: Mutex::default() })
+    }
+
+    /// How many it has made.
+    pub fn calls(&self) -> u64 {
+        self.calls.load(Relaxed)
     }
 
     pub async fn call<R: Request>(
@@ -63,6 +69,7 @@ impl Pool {
         highest: i16,
         deadline: Duration,
     ) -> anyhow::Result<R::Response> {
+        self.calls.fetch_add(1, Relaxed);
         let call = async |mut client: BrokerConnection| {
             // A broker that lacks the API is not asked, and its connection stays good.
             let response = match client.version::<R>() {

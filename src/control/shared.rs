@@ -29,7 +29,7 @@ pub(super) struct Network {
     /// One for each cluster.
     pub pools: Vec<Arc<Pool>>,
     /// The same for what is done on behalf of the unified range's clients, which must not delay probes.
-    side_pools: Vec<Arc<Pool>>,
+    pub side_pools: Vec<Arc<Pool>>,
 }
 
 impl Network {

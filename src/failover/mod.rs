@@ -12,6 +12,6 @@ pub(crate) use copies::{
 };
 pub(crate) use probe::{FailedWrite, WriteProbe};
 pub(crate) use starts::{
-    DELIVERY_TIME, GroupKey, GroupStart, GroupStarts, PendingReset, StartOffsets,
+    DELIVERY_TIME, GroupKey, GroupStart, GroupStarts, PendingReset, ResetTimer, StartOffsets,
 };
 pub(crate) use switch::{Activation, Failover, Health};

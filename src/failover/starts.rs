@@ -10,6 +10,8 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -22,8 +24,8 @@ use crate::topics::ClusterTopic;
 pub(crate) const DELIVERY_TIME: u64 = 300;
 /// Kafka's default `offsets.retention.minutes`, in seconds.
 const KEEP_UNUSED: u64 = 7 * 24 * 3600;
-/// How long a client has to ask for the latest offset, in seconds.
-const RESET_TIME: u64 = 300;
+/// How long a client has to ask for the latest offset.
+const RESET_TIME: Duration = Duration::from_secs(300);
 
 /// A hash of the group's id on the cluster, since clients choose ids of any length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -169,17 +171,33 @@ impl PendingReset {
         (self.client, self.cluster, &*self.topic) == (client, cluster, topic)
     }
 
-    /// A client that asks again within the second still makes the newer record.
+    /// A client that asks again makes the newer record, whatever this replica's clock says.
     pub fn after(self, earlier: Option<&Self>) -> Self {
-        Self { version: earlier.map_or(0, |earlier| earlier.version + 1), ..self }
+        let Some(earlier) = earlier else { return self };
+        Self { at: self.at.max(earlier.at), version: earlier.version + 1, ..self }
     }
 
     pub fn note_fetch(&mut self, partition: i32) {
         self.version += u64::from(self.offsets.remove(&partition).is_some());
     }
+}
 
-    pub fn is_over(&self, now: u64) -> bool {
-        now.abs_diff(self.at) >= RESET_TIME
+/// When this replica first saw each pending reset as it is now. Replicas' clocks are not compared:
+/// a reset that ended early would have its client skip to the end.
+#[derive(Default)]
+pub(crate) struct ResetTimer(BTreeMap<u64, ((u64, u64), Instant)>);
+
+impl ResetTimer {
+    pub fn expire(&mut self, resets: &mut Arc<BTreeMap<u64, PendingReset>>, now: Instant) {
+        self.0.retain(|id, (seen, _)| {
+            resets.get(id).is_some_and(|reset| (reset.at, reset.version) == *seen)
+        });
+        for (id, reset) in resets.iter() {
+            self.0.entry(*id).or_insert(((reset.at, reset.version), now));
+        }
+        for (id, _) in self.0.extract_if(.., |_, (_, since)| now >= *since + RESET_TIME) {
+            Arc::make_mut(resets).remove(&id);
+        }
     }
 }
 

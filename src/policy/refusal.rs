@@ -59,6 +59,10 @@ pub(crate) enum Refusal {
     #[error("the topic exists on the other cluster, and the bridge is making its copy")]
     CopyOwed,
     #[error(
+        "the topic is deleted on the active cluster, but its copy on the other cluster stays; run `hermes-bridge topics delete` when both answer"
+    )]
+    CopyStays,
+    #[error(
         "the topic's copy on the other cluster has {existing} partitions, not {asked}; ask for \
          as many, or delete that copy too"
     )]
@@ -137,7 +141,7 @@ impl Refusal {
             Self::TotalPartitions { .. } => (E::PolicyViolation, "max_partitions"),
             Self::Retention { .. } => (E::PolicyViolation, "retention"),
             Self::CopyOwed => (E::TopicAlreadyExists, "failover_copy"),
-            Self::UnequalCopies { .. } => (E::PolicyViolation, "failover_copy"),
+            Self::CopyStays | Self::UnequalCopies { .. } => (E::PolicyViolation, "failover_copy"),
             Self::Unchecked => (E::RequestTimedOut, "unchecked"),
             // Every client retries this, and librdkafka does not count it against its `retries`.
             Self::OutOfTurn => (E::NotLeaderOrFollower, "out_of_turn"),

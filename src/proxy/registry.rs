@@ -1,7 +1,7 @@
 //! The open connections: their counts, and a way to tell each that something has changed.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -15,7 +15,7 @@ pub(super) struct ConnectionRegistry(Mutex<Table>);
 #[derive(Default)]
 struct Table {
     last_id: u64,
-    connections: HashMap<u64, Arc<OpenConnection>>,
+    connections: BTreeMap<u64, Arc<OpenConnection>>,
     by_range: [usize; Range::ALL.len()],
     by_address: HashMap<IpAddr, usize>,
 }

@@ -134,11 +134,8 @@ impl ReplicatedState {
         }
     }
 
-    /// Drops the records whose time is over.
+    /// Forgets the aliases that were removed long ago.
     pub fn expire(&mut self, now: u64) {
-        if self.resets.values().any(|reset| reset.is_over(now)) {
-            Arc::make_mut(&mut self.resets).retain(|_, reset| !reset.is_over(now));
-        }
         // An hour's worth goes together, since each change rebuilds the directories.
         if self.bindings.removed.values().any(|removal| removal.at + KEEP_REMOVED + 3600 <= now) {
             let removed = &mut Arc::make_mut(&mut self.bindings).removed;

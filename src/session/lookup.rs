@@ -43,7 +43,7 @@ pub(crate) struct Lookup {
     pub uncommitted: Vec<Uncommitted>,
     /// Groups that the client has deleted, as the cluster named them.
     pub deleted_groups: Vec<String>,
-    /// Whether it deleted them on the unified range, and so on both clusters.
+    /// Whether it deleted the topics or groups on the unified range, and so on both clusters.
     pub is_unified: bool,
     /// A group, and the partitions whose offsets the client has deleted, by their names on the first cluster.
     pub deleted_offsets: Option<(StrBytes, Vec<(ClusterTopic, i32)>)>,
@@ -76,7 +76,7 @@ pub(crate) struct LookupResult {
     /// False if the look-up took too long.
     pub is_complete: bool,
     pub synced: bool,
-    /// Those of `to_create` that a limit forbids.
+    /// Those of `to_create` that a limit forbids, and those of `deleted` whose copy stays.
     pub refused: HashMap<ClusterTopic, Refusal>,
     /// A topic that does not exist has an empty config here.
     pub configs: HashMap<ClusterTopic, TopicConfig>,

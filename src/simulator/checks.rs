@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bytes::Bytes;
-use kafka_protocol::records::RecordBatchDecoder;
+use bytes::{Bytes, BytesMut};
+use kafka_protocol::records::{
+    self, Compression, RecordBatchDecoder, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
+};
 
 use super::scenario::{READ, WRITTEN};
 use super::world::World;
@@ -14,6 +16,8 @@ use crate::topics::Binding;
 pub(super) struct History {
     /// A record's value is its index here.
     pub records: Vec<Record>,
+    /// The records, in the order in which a consumer first had them.
+    pub first_reads: Vec<usize>,
     /// How many consumers are owed every record from now on.
     pub started: usize,
     /// The first promise that a client saw broken.
@@ -29,6 +33,32 @@ pub(super) struct Record {
     /// Each switch and binding of the alias that was in force on a replica that it was sent to.
     pub routes: BTreeSet<(u64, usize, Option<Binding>)>,
     pub reads: usize,
+}
+
+/// Stands for a record that is older than every consumer, in place of an index in the history.
+pub(super) const OLD: usize = usize::MAX;
+
+/// One record as a batch, with its producer id and its sequence.
+pub(super) fn batch_of(index: usize, (producer_id, sequence): (i64, i32), time: Duration) -> Bytes {
+    let record = records::Record {
+        transactional: false,
+        control: false,
+        delete_horizon: false,
+        partition_leader_epoch: -1,
+        producer_id,
+        producer_epoch: 0,
+        timestamp_type: TimestampType::Creation,
+        offset: 0,
+        sequence,
+        timestamp: time.as_millis() as i64,
+        key: None,
+        value: Some(index.to_be_bytes().to_vec().into()),
+        headers: Default::default(),
+    };
+    let (mut batch, options) =
+        (BytesMut::new(), RecordEncodeOptions { version: 2, compression: Compression::None });
+    RecordBatchEncoder::encode(&mut batch, [&record], &options).unwrap();
+    batch.freeze()
 }
 
 /// The records in some batches, as their offsets and their indexes in the history.

@@ -1,5 +1,6 @@
 //! The connections between the replicas and the modelled brokers.
 
+use super::checks::{OLD, batch_of};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -38,7 +39,10 @@ impl ModelledCluster {
         for (alias, target) in
             [READ, WRITTEN].into_iter().flat_map(|a| (0..TARGETS).map(move |t| (a, t)))
         {
-            model.add_topic(&format!("{}{alias}.v{target}", PREFIXES[index]), PARTITIONS);
+            let topic =
+                model.add_topic(&format!("{}{alias}.v{target}", PREFIXES[index]), PARTITIONS);
+            // On a log that is not empty, `earliest` and `latest` differ.
+            topic.partitions[0].append(&batch_of(OLD, (-1, 0), Default::default())).unwrap();
         }
         Self {
             model: model.into(),

@@ -1,6 +1,7 @@
 use std::sync::Mutex;
+use std::time::Duration;
 
-use super::scenario::Scenario;
+use super::scenario::{Fault, READ, Scenario};
 use super::world::run;
 
 /// `SEEDS` is a range, such as `0..1000`, or one seed. For one seed, the run is logged.
@@ -29,9 +30,45 @@ fn the_promises_hold_under_random_faults() {
 
 #[test]
 fn a_seed_gives_the_same_history_each_time() {
-    for scenario in (0..6).map(Scenario::random) {
+    for scenario in (0..12).map(Scenario::random) {
         let history = run(&scenario).unwrap();
         assert!(history.records.len() > 10 && Ok(history) == run(&scenario), "{scenario:?}");
+    }
+}
+
+#[test]
+fn a_switch_by_hand_keeps_the_order_on_the_unified_range() {
+    for seed in 0..10 {
+        let switch = |to| Fault::Switch { replica: seed as usize % 2, to: Some(to) };
+        let scenario = Scenario { is_unified: true, ..Scenario::new(seed, 2, 2) };
+        let history = run(&scenario.then(1500, switch(1)).then(6000, switch(0))).unwrap();
+        assert!(history.first_reads.len() > 10 && history.first_reads.is_sorted(), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_replica_that_starts_with_no_disk_and_no_cluster_does_not_pass_a_hold() {
+    for seed in 0..10 {
+        let lasts = Duration::from_secs(2);
+        check(
+            &Scenario::new(seed, 1, 2)
+                .then(1000, Fault::PauseConsumers { lasts: 3 * lasts })
+                .then(1000, Fault::Repoint { alias: READ, target: 1 })
+                .then(1000, Fault::CrashReplica { replica: 0, keeps_disk: false, lasts })
+                .then(100, Fault::CrashCluster { cluster: 0, lasts: 2 * lasts }),
+        );
+    }
+}
+
+#[test]
+fn replicas_whose_clocks_differ_do_not_have_a_group_skip_to_the_end() {
+    for seed in 0..10 {
+        check(
+            &Scenario { is_unified: seed % 2 == 0, ..Scenario::new(seed, 2, 2) }
+                .then(0, Fault::JumpClock { replica: 1, seconds: 3600 })
+                .then(500, Fault::RestartConsumers { lasts: Duration::from_secs(6) })
+                .then(500, Fault::CrashCluster { cluster: 0, lasts: Duration::from_secs(4) }),
+        );
     }
 }
 

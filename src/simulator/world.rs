@@ -30,6 +30,8 @@ pub(super) struct World {
     pub targets: RefCell<BTreeMap<&'static str, usize>>,
     pub is_producing: Cell<bool>,
     pub consumers: clients::ConsumerControls,
+    /// How many faults are present, and when the last one ended.
+    trouble: Cell<(u32, Option<Instant>)>,
     /// Rings when a fault begins or ends.
     pub changed: Notify,
 }
@@ -60,6 +62,7 @@ impl World {
             targets: BTreeMap::from([(READ, 0), (WRITTEN, 0)]).into(),
             is_producing: true.into(),
             consumers: Default::default(),
+            trouble: Cell::default(),
             changed: Notify::new(),
             scenario,
         })
@@ -121,11 +124,19 @@ impl World {
 
     /// Counts a fault as present for a while. Faults of one kind can overlap.
     pub async fn during(&self, faults: &Cell<u32>, lasts: Duration) {
+        self.trouble.update(|(count, ended)| (count + 1, ended));
         faults.update(|count| count + 1);
         self.changed.notify_waiters();
         sleep(lasts).await;
+        self.trouble.update(|(count, _)| (count - 1, Some(Instant::now())));
         faults.update(|count| count - 1);
         self.changed.notify_waiters();
+    }
+
+    /// Whether the bridge has had the time to get over every fault so far.
+    pub fn is_calm(&self) -> bool {
+        let (count, ended) = self.trouble.get();
+        count == 0 && ended.is_none_or(|at| at.elapsed() > Duration::from_secs(4))
     }
 
     pub fn elapsed(&self) -> Duration {

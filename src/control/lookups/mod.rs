@@ -88,6 +88,11 @@ async fn look_up(control: &Control, cluster: usize, mut lookup: Lookup) -> Looku
     }
     found.synced = lookup.sync && sync_for_client(control, cluster).await;
     copies::note_deleted(control, cluster, &lookup.deleted);
+    for topic in lookup.deleted.iter().filter(|_| lookup.is_unified) {
+        if unified::delete_copy(control, 1 - cluster, topic).await.is_none() {
+            found.refused.insert(topic.cluster.clone(), crate::policy::Refusal::CopyStays);
+        }
+    }
     copies::note_created(control, cluster, &lookup.created).await;
     copies::note_grown(control, cluster, &lookup.grown).await;
     copies::note_altered(control, cluster, &lookup.altered).await;

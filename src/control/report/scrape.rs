@@ -15,6 +15,11 @@ pub(crate) fn render(control: &Control) -> String {
             scrape.set(CATALOG_TOPICS, &labels, cluster.topics as f64);
             control.metrics.failover(&cluster.code, 0);
         }
+        for (cluster, pool) in state.clusters.iter().zip(&control.network.load().side_pools) {
+            if state.routing.has_unified() {
+                scrape.add(SIDE_REQUESTS, &[("cluster", &cluster.code)], pool.calls());
+            }
+        }
         for wanted in ["connected", "disconnected", "pending"] {
             let count = alias_states(&state).filter(|(.., own)| *own == wanted).count();
             scrape.set(ALIASES, &[("state", wanted)], count as f64);

@@ -12,7 +12,7 @@ use super::snapshot::{self, Sources};
 use super::stored::Stored;
 use crate::clock::Now;
 use crate::config::Config;
-use crate::failover::{CopyRecord, Health, PairFacts};
+use crate::failover::{CopyRecord, Health, PairFacts, ResetTimer};
 use crate::replicas::{Barrier, Change, Peers, ReplicatedState, Ticket};
 use crate::repoint::{Repointer, Surroundings};
 use crate::topics::{ClusterTopic, NameSet};
@@ -36,6 +36,7 @@ pub(crate) struct ControlState {
     pub barrier: Barrier,
     /// The names that this replica has sealed, and the ticket for that.
     seal: Option<(NameSet, Ticket)>,
+    reset_timer: ResetTimer,
     /// The latest snapshot.
     pub routing: Arc<RoutingSnapshot>,
     /// The last of each source.
@@ -74,6 +75,7 @@ impl ControlState {
             repointer: Repointer::new(&shared.bindings, stored.overridden, stored.is_running),
             peers: Peers::new(own_id, stored.holds, now.instant),
             seal: None,
+            reset_timer: ResetTimer::default(),
             reloads: BTreeMap::new(),
             save_error: None,
             behind_at_switch: Vec::new(),
@@ -132,6 +134,7 @@ impl ControlState {
                 .into_iter()
                 .for_each(|names| self.peers.set_own_holds(names));
             self.shared.expire(now.unix);
+            self.reset_timer.expire(&mut self.shared.resets, now.instant);
             self.step_aliases(now);
             self.assign_ports();
         }

@@ -5,6 +5,7 @@ mod offsets;
 mod reads;
 mod switch;
 
+use kafka_protocol::ResponseError as E;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
@@ -15,6 +16,7 @@ pub(super) use switch::await_readers;
 
 use super::shared::Control;
 use crate::client::partitions::Layout;
+use crate::client::{BrokerError, topics};
 use crate::clock;
 use crate::session::{SideLookup, SideResult};
 use crate::topics::{ClusterTopic, Topic};
@@ -47,6 +49,17 @@ pub(super) async fn look_up(control: &Control, near: usize, lookup: SideLookup) 
         found.is_committed = offsets::commit(control, near, &group, commits).await;
     }
     found
+}
+
+/// Nothing if the copy stays.
+pub(super) async fn delete_copy(control: &Control, cluster: usize, of: &Topic) -> Option<()> {
+    let copy =
+        topic_on(control, cluster, &of.pair_name).filter(|_| is_answering(control, cluster))?;
+    let deleted = topics::delete(&control.side_client(cluster), &copy.cluster).await;
+    let is_gone = deleted
+        .err()
+        .is_none_or(|error| BrokerError::code(&error) == Some(E::UnknownTopicOrPartition));
+    is_gone.then(|| super::copies::note_deleted(control, cluster, &[copy]))
 }
 
 fn topic_on(control: &Control, cluster: usize, pair_name: &ClusterTopic) -> Option<Arc<Topic>> {

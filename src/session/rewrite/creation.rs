@@ -158,7 +158,16 @@ impl Rewrite for DeleteTopicsRequest {
             cx.audit(&topic, entry.error_code);
             messages::scrub(cx, entry.error_code, &mut entry.error_message, Some(&topic));
             if entry.error_code == 0 {
-                cx.want(|lookup| lookup.deleted.push(topic));
+                if let Some(why) = cx.found.and_then(|found| found.refused.get(&topic.cluster)) {
+                    let why = cx.refuse(&topic.client, why.clone());
+                    (entry.error_code, entry.error_message) =
+                        (why.code(), why.message().filter(|_| cx.version >= 5));
+                }
+                let is_unified = cx.view.is_unified();
+                cx.want(|lookup| {
+                    lookup.deleted.push(topic);
+                    lookup.is_unified = is_unified;
+                });
             }
         });
         response.responses.extend(local.responses.clone());

@@ -38,15 +38,18 @@ struct Consumer {
     /// Nothing for a partition that is to be reset. A partition that is missing has not been asked for.
     positions: BTreeMap<i32, Option<i64>>,
     uncommitted: BTreeSet<i32>,
+    /// The commits that were acknowledged while no fault was present. None of that work may repeat.
+    safe_commits: BTreeMap<i32, i64>,
 }
 
 pub(super) async fn run(world: Rc<World>, range: Range) {
-    let (positions, uncommitted) = Default::default();
+    let (positions, uncommitted, safe_commits) = Default::default();
     let mut consumer = Consumer {
         world: world.clone(),
         range,
         member: None,
         has_started: false,
+        safe_commits,
         positions,
         uncommitted,
     };
@@ -190,6 +193,13 @@ impl Consumer {
             "the consumer on {} has {offset:?} in {partition}: {why}",
             self.range
         ));
+        if let Some(commit) =
+            self.safe_commits.get(&partition).filter(|commit| offset < Some(**commit))
+        {
+            self.world.fail(format!(
+                "the consumer has committed {commit} in {partition}, and is put at {offset:?}"
+            ));
+        }
         self.positions.insert(partition, offset);
         self.uncommitted.remove(&partition);
     }
@@ -231,7 +241,11 @@ impl Consumer {
             }
             self.check(data.error_code)?;
             for (offset, index) in records_in(data.records.unwrap_or_default()) {
-                self.world.history.borrow_mut().records[index].reads += 1;
+                let history = &mut *self.world.history.borrow_mut();
+                if let Some(record) = history.records.get_mut(index) {
+                    record.reads += 1;
+                    history.first_reads.extend((record.reads == 1).then_some(index));
+                }
                 self.positions.insert(partition, Some(offset + 1));
                 self.uncommitted.insert(partition);
             }
@@ -257,7 +271,13 @@ impl Consumer {
             ]);
         for answer in coordinator.call(&request).await?.topics.iter().flat_map(|t| &t.partitions) {
             self.check(answer.error_code)?;
-            self.uncommitted.remove(&answer.partition_index);
+            let partition = answer.partition_index;
+            self.uncommitted.remove(&partition);
+            self.safe_commits.extend(
+                self.positions[&partition]
+                    .filter(|_| self.world.is_calm())
+                    .map(|at| (partition, at)),
+            );
         }
         Some(())
     }

@@ -6,17 +6,14 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest, TopicName};
-use kafka_protocol::records::{
-    self, Compression, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
-};
 
 use super::connection::Connection;
 
-use crate::simulator::checks::Record;
+use crate::simulator::checks::{Record, batch_of};
 use crate::simulator::world::World;
 
 const IN_FLIGHT: usize = 5;
@@ -129,25 +126,9 @@ impl Producer {
 
     fn add_record(&mut self) {
         let history = &mut self.world.history.borrow_mut().records;
-        let record = records::Record {
-            transactional: false,
-            control: false,
-            delete_horizon: false,
-            partition_leader_epoch: -1,
-            producer_id: self.id.unwrap(),
-            producer_epoch: 0,
-            timestamp_type: TimestampType::Creation,
-            offset: 0,
-            sequence: self.sequence,
-            timestamp: self.world.wall_clock().as_millis() as i64,
-            key: None,
-            value: Some(history.len().to_be_bytes().to_vec().into()),
-            headers: Default::default(),
-        };
-        let (mut batch, options) =
-            (BytesMut::new(), RecordEncodeOptions { version: 2, compression: Compression::None });
-        RecordBatchEncoder::encode(&mut batch, [&record], &options).unwrap();
-        self.unacknowledged.push_back((history.len(), batch.freeze()));
+        let batch =
+            batch_of(history.len(), (self.id.unwrap(), self.sequence), self.world.wall_clock());
+        self.unacknowledged.push_back((history.len(), batch));
         history.push(Record { alias: self.alias, ..Record::default() });
         self.sequence += 1;
     }

@@ -39,7 +39,7 @@ impl Log {
         Self { leader, ..Self::default() }
     }
 
-    fn append(&mut self, batch: &[u8]) -> Result<i64, E> {
+    pub fn append(&mut self, batch: &[u8]) -> Result<i64, E> {
         let at = |index: usize| &batch[index..];
         if at(17).get_u32() != crc32c::crc32c(at(21)) {
             return Err(E::CorruptMessage);

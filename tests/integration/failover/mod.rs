@@ -14,6 +14,7 @@ mod ranges;
 mod replicas;
 mod repointing;
 mod state_topic;
+mod unified;
 
 use crate::harness::{Bridge, Kafka, Run, eventually, unique};
 

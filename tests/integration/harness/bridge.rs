@@ -22,6 +22,7 @@ pub enum Range {
     Producer,
     Consumer1,
     Consumer2,
+    Unified,
 }
 
 pub fn hermes_bridge() -> Command {
@@ -45,7 +46,7 @@ impl Bridge {
             process: None,
             config: Table::new(),
             env: Vec::new(),
-            ports: Arc::new(Ports::claim(3 * SLOTS)),
+            ports: Arc::new(Ports::claim(4 * SLOTS)),
             admin: Ports::claim(1),
             dir: scratch_dir(),
         };
@@ -87,6 +88,12 @@ impl Bridge {
             None => self.config.remove(key),
         };
         self.config("")
+    }
+
+    /// Turns the unified range on. Call it after [`Self::ports_of`].
+    pub fn unified(self) -> Self {
+        let ports = self.ports(Range::Unified);
+        self.config(&format!("listen.unified = '{}-{}'", ports.start(), ports.end()))
     }
 
     pub fn unthrottled(self) -> Self {

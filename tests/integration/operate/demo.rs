@@ -15,13 +15,14 @@ fn start(home: &Path, ports: &Ports, flags: &[&str]) -> Process {
 
 #[test]
 fn the_demo_shows_both_names_and_a_failover_and_leaves_nothing_behind() {
-    let (home, ports) = (scratch_dir(), Ports::claim(301));
+    let (home, ports) = (scratch_dir(), Ports::claim(451));
     let mut demo = start(home.path(), &ports, &["--failover"]);
     demo.wait_for("Ctrl-C stops the demo");
     let text = demo.stdout();
     assert_row(&text, &["snc.acme.orders", "orders"]);
     assert_row(&text, &["snc.acme.incidents", "itsm.prod.incidents"]);
     assert!(text.contains("sent so far were read back"), "{text}");
+    assert!(text.contains("records go to dcb, and the same consumer reads them"), "{text}");
     // The second cluster has records only if the producer range really moved.
     let mut second =
         crate::harness::Wire::connect(&ports.address(200)).leader("snc.acme.incidents", 0);
@@ -36,7 +37,7 @@ fn the_demo_shows_both_names_and_a_failover_and_leaves_nothing_behind() {
 
 #[test]
 fn ctrl_c_ends_the_demo_whatever_its_clients_are_waiting_for() {
-    let (home, ports) = (scratch_dir(), Ports::claim(301));
+    let (home, ports) = (scratch_dir(), Ports::claim(451));
     for moment in ["consumer2", "read it back twice", "every broker of dca is stopped"] {
         let mut demo = start(home.path(), &ports, &["--failover"]);
         demo.wait_for(moment);
@@ -47,7 +48,7 @@ fn ctrl_c_ends_the_demo_whatever_its_clients_are_waiting_for() {
 
 #[test]
 fn the_embedded_clusters_outlive_a_signal_that_is_offered_to_their_threads() {
-    let (home, ports) = (scratch_dir(), Ports::claim(301));
+    let (home, ports) = (scratch_dir(), Ports::claim(451));
     let mut demo = start(home.path(), &ports, &[]);
     demo.wait_for("Ctrl-C stops the demo");
     let threads = fs::read_dir(format!("/proc/{}/task", demo.pid())).unwrap().flatten();
@@ -69,7 +70,7 @@ fn the_embedded_clusters_outlive_a_signal_that_is_offered_to_their_threads() {
 #[test]
 #[ignore = "needs kcat: use tests/run"]
 fn every_command_that_the_demo_suggests_works() {
-    let (home, ports) = (scratch_dir(), Ports::claim(301));
+    let (home, ports) = (scratch_dir(), Ports::claim(451));
     let mut demo = start(home.path(), &ports, &[]);
     demo.wait_for("Ctrl-C stops the demo");
     let text = demo.stdout();

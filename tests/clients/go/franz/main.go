@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -71,7 +72,12 @@ func consume(options []kgo.Opt, count int) {
 	defer client.Close()
 	for count > 0 {
 		fetches := client.PollFetches(context.Background())
-		check(fetches.Err())
+		for _, failure := range fetches.Errors() {
+			// The client reports that it has lost its membership, and joins again by itself.
+			if lost := new(*kgo.ErrGroupSession); !errors.As(failure.Err, lost) {
+				check(failure.Err)
+			}
+		}
 		for _, record := range fetches.Records() {
 			fmt.Printf("%s %s\n", record.Topic, record.Value)
 			count--

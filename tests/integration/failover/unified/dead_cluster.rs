@@ -1,0 +1,76 @@
+//! Groups that start, commit and are rewound while one cluster is down.
+
+use super::*;
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn groups_start_and_commit_while_the_standby_is_down_and_miss_nothing_of_it() {
+    let mut standby = Kafka::builder().ids(&[2]).start();
+    let bridge =
+        Bridge::on_pair(Kafka::shared().bootstrap(), standby.bootstrap()).isolated().unified();
+    let config = format!("failover.after = '1h'\nreplicas.topic = '{}'", unique("__state"));
+    let mut bridge = bridge.config(&config).start();
+    create_orders(&bridge, 1);
+    bridge.wire(Unified).create_topic("snc.acme.gone", 1);
+    let copy = bridge.copy_of("orders");
+    ["old-0", "old-1", "old-2"]
+        .iter()
+        .for_each(|value| assert_eq!(standby.wire().produce(&copy, 0, &[value]), 0));
+    for group in ["resumes", "rewound"] {
+        assert_eq!(commit(&mut bridge.wire(Unified), group, -1, &[(0, 0), (1, 2)]), [0, 0]);
+    }
+
+    standby.kill_all();
+    bridge.stop().ok();
+    std::fs::remove_dir_all(bridge.path("state")).unwrap();
+    bridge.restart();
+    assert_eq!(commit(&mut bridge.wire(Unified), "rewound", -1, &[(1, 1)]), [0]);
+    let delete = DeleteTopicsRequest::default().with_topic_names(vec![name("snc.acme.gone")]);
+    let message = bridge.wire(Unified).call(5, &delete).responses.remove(0).error_message.unwrap();
+    assert!(message.contains("its copy on the other cluster stays"), "{message:?}");
+    let bootstrap = bridge.bootstrap(Unified);
+    let program = |client, group| Reader::program(client, [&bootstrap, ORDERS, group], &[]);
+    let (all, none): (&[_], &[_]) = (&["old-0", "old-1", "old-2"], &[]);
+    let mut readers = [
+        ("java", Reader::java(&bootstrap, ORDERS, "java", &[]), none),
+        (
+            "kip-848",
+            Reader::java(&bootstrap, ORDERS, "kip-848", &["group.protocol=consumer"]),
+            none,
+        ),
+        ("rdkafka", Reader::rdkafka(&bootstrap, ORDERS, "rdkafka", &[]), none),
+        (
+            "earliest",
+            Reader::rdkafka(&bootstrap, ORDERS, "earliest", &[("auto.offset.reset", "earliest")]),
+            all,
+        ),
+        ("franz", program(Client::Franz, "franz"), all),
+        ("resumes", program(Client::Sarama, "resumes"), &all[2..]),
+    ];
+    readers.iter().for_each(|(group, ..)| wait_for_members(&bridge, group, 1));
+    assert_eq!(bridge.wire(Unified).produce(ORDERS, 1, &["during"]), 0);
+    for (group, reader, _) in &mut readers {
+        eventually(&format!("{group} reads the live cluster"), || reader.values() == ["during"]);
+        eventually(&format!("{group} commits"), || {
+            committed(&mut bridge.wire(Unified), group).get(&0) == Some(&1)
+        });
+        assert!(committed(&mut bridge.wire(Unified), group).values().all(|offset| *offset < 4));
+    }
+
+    standby.start_all();
+    eventually("the rewind has reached its cluster", || {
+        standby.wire().committed(&bridge.real_group("rewound"), &copy) == 1
+    });
+    for (group, reader, old) in &mut readers {
+        let expected = [&["during"], *old].concat();
+        eventually(&format!("{group} reads what has waited"), || reader.values() == expected);
+    }
+    bridge.fail_over("dcb");
+    assert_eq!(bridge.wire(Unified).leader(ORDERS, 0).produce(ORDERS, 0, &["after"]), 0);
+    for (group, reader, old) in &mut readers {
+        eventually(&format!("{group} reads on"), || reader.values().contains(&"after".into()));
+        let mut values = reader.values();
+        values.dedup();
+        assert_eq!(values, [&["during"], *old, &["after"]].concat(), "{group}");
+    }
+}
