@@ -50,6 +50,8 @@ impl Reader {
                         .push(message.payload_view::<str>().unwrap().unwrap().into());
                 }
             }
+            // Dropping the consumer polls it, and would commit records that nobody has seen.
+            polled.pause(&polled.assignment().unwrap()).unwrap();
         });
         Self(Source::Thread { consumer, values, stop, thread: Some(thread) })
     }

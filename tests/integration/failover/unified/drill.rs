@@ -1,6 +1,6 @@
 //! The drill: groups of every kind of client read through every kind of outage.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::super::drill::{balance, step};
 use super::*;
@@ -66,14 +66,27 @@ impl Drill {
         self.loads.iter_mut().for_each(|load| load.wait_for_more(100));
         let latest = self.loads.iter_mut().flat_map(|load| load.acked().into_iter().rev().take(20));
         let latest = Vec::from_iter(latest);
-        self.await_reading(&latest);
+        self.await_reading(&latest, String::clone);
     }
 
-    fn await_reading(&mut self, values: &[String]) {
+    fn await_reading(&mut self, values: &[String], describe: impl Fn(&String) -> String) {
         for group in Vec::from_iter(self.groups.keys().copied()) {
+            let began = std::time::Instant::now();
             eventually(&format!("{group} has read on"), || {
                 let read = HashSet::<_>::from_iter(self.read_by(group));
-                values.iter().all(|value| read.contains(value))
+                let unread = Vec::from_iter(values.iter().filter(|value| !read.contains(*value)));
+                let some = || {
+                    Vec::from_iter(
+                        unread.iter().step_by(unread.len() / 30 + 1).map(|value| describe(value)),
+                    )
+                };
+                assert!(
+                    began.elapsed() < PATIENCE * 3 / 4,
+                    "{group} lacks {}: {:?}",
+                    unread.len(),
+                    some()
+                );
+                unread.is_empty()
             });
         }
     }
@@ -87,20 +100,24 @@ impl Drill {
     fn settle(mut self, clusters: &[Kafka; 2]) {
         let acked =
             Vec::from_iter(std::mem::take(&mut self.loads).into_iter().flat_map(Load::finish));
-        let logs = [
-            rd::read_all(&clusters[0].bootstrap(), "orders"),
-            rd::read_all(&clusters[1].bootstrap(), "dcb.orders"),
-        ];
-        let stored = HashSet::<_>::from_iter(logs.iter().flatten());
+        let logs = [(&clusters[0], "orders"), (&clusters[1], "dcb.orders")];
+        let logs = logs.map(|(kafka, topic)| rd::read_partitions(&kafka.bootstrap(), topic, &[]));
+        let places = (0..6).flat_map(|twin| {
+            logs[twin % 2][twin / 2]
+                .iter()
+                .zip(0..)
+                .map(move |(value, offset)| (value, (twin, offset)))
+        });
+        let stored: HashMap<&String, (usize, i64)> = places.collect();
         assert!(
-            logs.iter().all(|log| !log.is_empty())
-                && acked.iter().all(|value| stored.contains(value))
+            logs.iter().flatten().all(|log| !log.is_empty())
+                && acked.iter().all(|value| stored.contains_key(value))
         );
-        self.await_reading(&acked);
+        self.await_reading(&acked, |value| format!("{:?}", stored[value]));
         println!(
             "{} acknowledged, {} stored twice",
             acked.len(),
-            logs[0].len() + logs[1].len() - stored.len()
+            logs.concat().concat().len() - stored.len()
         );
         for group in Vec::from_iter(self.groups.keys().copied()) {
             println!("{group}: {} repeats", self.read_by(group).len() - acked.len());
