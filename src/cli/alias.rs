@@ -13,8 +13,8 @@ use super::output::{Format, table};
 use super::target::Target;
 use crate::config::{self, Directions};
 use crate::control::{AliasRow, Status};
+use crate::repoint::ENDING_HISTORY;
 
-/// How long the running bridge is given to show a change.
 /// Longer than a change waits for connections and replicas to confirm it.
 const PATIENCE: Duration = Duration::from_secs(12);
 
@@ -42,21 +42,31 @@ enum Action {
     #[command(after_help = "\
 Examples:
   hermes-bridge alias set incidents itsm.prod.incidents --config bridge.toml
+  hermes-bridge alias set incidents itsm.v2.incidents --continuous --config bridge.toml
   hermes-bridge alias set incidents itsm.v2.incidents --force --config bridge.toml")]
     Set {
         /// The name for clients, with or without snc.INSTANCE. in front
         name: String,
         /// The topic's exact name on the first cluster
         topic: String,
-        /// Re-point at once, though running consumers may skip records of the new topic
+        /// Re-point at once, though running consumers may skip records of the new topic; also ends
+        /// the history of a continuous alias
         #[arg(long)]
         force: bool,
+        /// Move at once, now and later: clients see the old topic and the new one as one log
+        #[arg(long, conflicts_with = "force")]
+        continuous: bool,
     },
     /// Remove an alias; its topic stays
     #[command(
         after_help = "Examples:\n  hermes-bridge alias remove incidents --config bridge.toml"
     )]
-    Remove { name: String },
+    Remove {
+        name: String,
+        /// Also if it has moved, though its readers' offsets then mean other records
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 pub(super) fn run(Args { action, format, target }: Args) -> anyhow::Result<ExitCode> {
@@ -66,10 +76,16 @@ pub(super) fn run(Args { action, format, target }: Args) -> anyhow::Result<ExitC
                 rows.iter().map(|r| [&r.name, &r.topic, &r.source, &r.state].map(String::clone));
             table(&["ALIAS", "TOPIC", "SOURCE", "STATE"], cells)
         })?,
-        Action::Set { name, topic, force } => {
-            change(&target, format, &name, Some((&topic, force)))?
+        Action::Set { name, topic, force, continuous } => {
+            let continuous = (force || continuous).then_some(continuous);
+            let (outcome, text) = change(&target, &name, Some((&topic, force)), continuous)?;
+            format.print(&outcome, |_| text.clone())?;
         }
-        Action::Remove { name } => change(&target, format, &name, None)?,
+        Action::Remove { name, force } => {
+            end_history(&target, &name, force)?;
+            let (outcome, text) = change(&target, &name, None, None)?;
+            format.print(&outcome, |_| text.clone())?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -88,18 +104,36 @@ fn list(target: &Target) -> anyhow::Result<Vec<AliasRow>> {
         topic: alias.topic.to_string(),
         source: "file".into(),
         state: "unknown".into(),
+        continuous: alias.continuous,
+        has_moved: false,
         is_applying: false,
     });
     Ok(rows.collect())
 }
 
-/// `aim` is the topic and whether to force it, or nothing to remove the alias.
+/// A removal cannot carry `force` in the file, so the history is ended by a change before it.
+fn end_history(target: &Target, name: &str, force: bool) -> anyhow::Result<()> {
+    let Some(config) = target.config()? else { return Ok(()) };
+    let full = format!("{}{}", config.naming.client_prefix, config.naming.shorten(name.trim()));
+    let rows: Vec<AliasRow> = target.client_of(Some(&config))?.get("aliases").unwrap_or_default();
+    let Some(row) = rows.iter().find(|row| row.name == full && row.has_moved) else {
+        return Ok(());
+    };
+    ensure!(
+        force,
+        "{full} has moved, and removing it ends its history: {ENDING_HISTORY}; give --force to do so"
+    );
+    change(target, name, Some((&row.topic, true)), Some(false)).map(drop)
+}
+
+/// `aim` is the topic and whether to force it, or nothing to remove the alias. Gives the outcome as
+/// JSON and in words.
 fn change(
     target: &Target,
-    format: Format,
     name: &str,
     aim: Option<(&str, bool)>,
-) -> anyhow::Result<()> {
+    continuous: Option<bool>,
+) -> anyhow::Result<(serde_json::Value, String)> {
     let config =
         target.config()?.ok_or(Usage::new("give --config FILE, which names the alias file"))?;
     let (naming, path) = (&config.naming, config.aliases_file.as_deref());
@@ -121,7 +155,7 @@ fn change(
         path.display()
     );
     match aim {
-        Some((topic, force)) => file.set(&short, topic, force)?,
+        Some((topic, force)) => file.set(&short, topic, force, continuous)?,
         None => file.remove(&short)?,
     }
     file.save()?;
@@ -133,11 +167,14 @@ fn change(
     if let Some((topic, _)) = forced.filter(|_| state.is_some()) {
         let mut file = AliasFile::open(path, naming)?;
         if file.leads_to(&short, topic) {
-            file.set(&short, topic, false)?;
+            file.set(&short, topic, false, None)?;
             file.save()?;
         }
     }
+    let reason =
+        pending_reason(&client, &name).map(|reason| format!("The change is pending: {reason}."));
     let remark = match state.as_deref() {
+        Some("pending") if let Some(reason) = &reason => reason,
         Some("overridden") => bail!(
             "another replica changed {name} at the same time, and its change has won; see `hermes-bridge alias list`"
         ),
@@ -154,7 +191,17 @@ fn change(
     let done =
         topic.map_or(format!("Removed {name}."), |topic| format!("{name} leads to {topic}."));
     let outcome = json!({ "name": name, "topic": topic, "state": state });
-    Ok(format.print(&outcome, |_| format!("{done} {remark}"))?)
+    Ok((outcome, format!("{done} {remark}")))
+}
+
+fn pending_reason(client: &Client, name: &str) -> Option<String> {
+    client
+        .get::<Status>("status")
+        .ok()?
+        .pending
+        .into_iter()
+        .find(|pending| pending.name == name)?
+        .reason
 }
 
 fn state_in_bridge(client: &Client, name: &str, aim: Option<(&str, bool)>) -> Option<String> {
@@ -175,11 +222,21 @@ fn state_in_bridge(client: &Client, name: &str, aim: Option<(&str, bool)>) -> Op
             return Some("overridden".into());
         }
         match (rows.into_iter().find(|row| row.name == name && row.source == "file"), aim) {
+            // The first step of a move, and the copy of its new topic, take a moment.
+            (Some(row), Some(_))
+                if row.state == "pending"
+                    && began.elapsed() < PATIENCE / 4
+                    && pending_reason(client, name).is_some() =>
+            {
+                std::thread::sleep(Duration::from_millis(100))
+            }
             (None, None) => return Some("removed".into()),
             (Some(row), None) if row.state == "pending" => return Some(row.state),
             // What is forced now may have been pending before.
             (Some(row), Some((topic, force)))
-                if row.topic == topic && !row.is_applying && !(force && row.state == "pending") =>
+                if row.topic == topic
+                    && !row.is_applying
+                    && !(force && (row.state == "pending" || row.has_moved)) =>
             {
                 return Some(row.state);
             }

@@ -48,7 +48,13 @@ impl<'a> AliasFile<'a> {
         self.aliases.iter().any(|alias| *alias.name == *name && *alias.topic == *topic)
     }
 
-    pub fn set(&mut self, name: &str, topic: &str, force: bool) -> anyhow::Result<()> {
+    pub fn set(
+        &mut self,
+        name: &str,
+        topic: &str,
+        force: bool,
+        continuous: Option<bool>,
+    ) -> anyhow::Result<()> {
         if let Some(other) = self.aliases.iter().find(|a| *a.topic == *topic && *a.name != *name) {
             bail!("{topic} has the alias {} already, and a topic has one name", other.name);
         }
@@ -62,6 +68,11 @@ impl<'a> AliasFile<'a> {
         // A `force` left over from an earlier re-point would force this one too.
         if force || entry.contains_key(&spelling(entry, "force")) {
             put(entry, "force", force.into());
+        }
+        if let Some(is) =
+            continuous.filter(|is| *is || entry.contains_key(&spelling(entry, "continuous")))
+        {
+            put(entry, "continuous", is.into());
         }
         Ok(())
     }
@@ -174,16 +185,16 @@ mod tests {
     #[test]
     fn a_re_point_changes_only_its_values_whatever_saved_the_file() {
         let after = FILE.replace("'x'", "\"z\"").replace("true", "false");
-        assert_eq!(edited(FILE, |file| file.set("a", "z", false)), after);
+        assert_eq!(edited(FILE, |file| file.set("a", "z", false, None)), after);
         let windows = |text: &str| format!("{BOM}{}", text.replace('\n', "\r\n"));
-        assert_eq!(edited(&windows(FILE), |file| file.set("a", "z", false)), windows(&after));
+        assert_eq!(edited(&windows(FILE), |file| file.set("a", "z", false, None)), windows(&after));
     }
 
     #[test]
     fn a_new_alias_goes_last_in_the_form_that_the_file_uses() {
         let added = "\n[[Alias]]\nname = \"c\"\ntopic = \"z\"\n";
-        assert_eq!(edited(FILE, |file| file.set("c", "z", false)), format!("{FILE}{added}"));
-        let inline = edited("alias = [] # none\n", |file| file.set("c", "z", false));
+        assert_eq!(edited(FILE, |file| file.set("c", "z", false, None)), format!("{FILE}{added}"));
+        let inline = edited("alias = [] # none\n", |file| file.set("c", "z", false, None));
         assert_eq!(inline, "alias = [{ name = \"c\", topic = \"z\" }] # none\n");
     }
 

@@ -95,12 +95,32 @@ fn text(Overview { status, quotas }: &Overview) -> String {
     }
     if !status.pending.is_empty() {
         let shown = |topic: &Option<String>| topic.clone().unwrap_or("-".into());
-        let held = status
-            .pending
-            .iter()
-            .map(|p| [p.name.clone(), shown(&p.from), shown(&p.to), p.held_by.join(", ")]);
-        let held = table(&["ALIAS", "FROM", "TO", "CLIENTS HERE"], held);
-        parts.push(format!("Re-points pending until their consumers stop\n{held}"));
+        let held = status.pending.iter().map(|p| {
+            [
+                p.name.clone(),
+                shown(&p.from),
+                shown(&p.to),
+                p.held_by.join(", "),
+                p.reason.clone().unwrap_or("its consumers to stop".into()),
+            ]
+        });
+        let held = table(&["ALIAS", "FROM", "TO", "CLIENTS HERE", "WAITS FOR"], held);
+        parts.push(format!("Re-points pending\n{held}"));
+    }
+    if !status.old_topics.is_empty() {
+        let rows = status.old_topics.iter().map(|old| {
+            let state = match &old.readers {
+                _ if old.is_deletable => "can be deleted".into(),
+                None => "its readers are not known yet".into(),
+                Some(groups) if !groups.is_empty() => {
+                    format!("still read by {}", groups.join(", "))
+                }
+                Some(_) if old.is_being_read => "a client has read it within 30 s".into(),
+                Some(_) => "has been written to since the move".into(),
+            };
+            [old.alias.clone(), old.cluster.clone(), old.topic.clone(), state]
+        });
+        parts.push(table(&["ALIAS", "CLUSTER", "OLD TOPIC", "STATE"], rows));
     }
     parts.join("\n\n")
 }

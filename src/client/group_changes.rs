@@ -9,7 +9,7 @@ use kafka_protocol::messages::*;
 use super::cluster::check;
 use super::groups::Group;
 use super::partitions::Partition;
-use crate::unified::Commit;
+use crate::repoint::commits::Commit;
 
 /// A group that does not exist needs no change.
 fn check_all(codes: impl IntoIterator<Item = i16>) -> anyhow::Result<()> {

@@ -12,9 +12,9 @@ use super::cluster::{ClusterClient, DEADLINE, check};
 use super::partitions::Partition;
 use super::pool::Pool;
 use crate::kafka::membership::{self, Blob};
+use crate::repoint::commits::Commit;
 use crate::routing::{Broker, BrokerAddr};
 use crate::topics::ClusterTopic;
-use crate::unified::Commit;
 
 /// The last versions that take one group, which every broker still serves.
 const FIND_ONE: i16 = 3;

@@ -1,5 +1,8 @@
 //! One partition, read and written at its leader.
 
+use kafka_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
+};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +10,7 @@ use anyhow::Context;
 use bytes::Bytes;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use kafka_protocol::messages::{FetchRequest, FetchResponse, ProduceRequest};
+use kafka_protocol::messages::{DeleteRecordsRequest, FetchRequest, FetchResponse, ProduceRequest};
 
 use super::cluster::{LEFT_OUT, check};
 use super::pool::Pool;
@@ -76,6 +79,23 @@ impl PartitionLog {
             .next()
             .context(LEFT_OUT)?;
         check(answer.error_code, answer.error_message.as_ref()).map(|()| answer.base_offset)
+    }
+
+    pub async fn delete_before(&self, offset: i64) -> anyhow::Result<()> {
+        let entry = DeleteRecordsPartition::default()
+            .with_partition_index(self.partition)
+            .with_offset(offset);
+        let topic = DeleteRecordsTopic::default()
+            .with_name(self.topic.to_wire().into())
+            .with_partitions(vec![entry]);
+        let request = DeleteRecordsRequest::default()
+            .with_topics(vec![topic])
+            .with_timeout_ms(self.deadline.as_millis() as i32 / 4 * 3);
+        let topics = self.pool.call(&self.leader, &request, self.deadline).await?.topics;
+        check(
+            topics.iter().flat_map(|topic| &topic.partitions).next().context(LEFT_OUT)?.error_code,
+            None,
+        )
     }
 
     fn fetch_request(&self, offset: i64) -> FetchRequest {

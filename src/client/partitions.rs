@@ -32,6 +32,8 @@ pub(crate) enum Position {
     /// Before any open transaction.
     LastStable,
     HighWatermark,
+    /// The leader's, with what is not replicated yet.
+    LogEnd,
 }
 
 impl Position {
@@ -40,7 +42,7 @@ impl Position {
         match self {
             Self::Start => -2,
             Self::Time(time) => time,
-            Self::LastStable | Self::HighWatermark => -1,
+            Self::LastStable | Self::HighWatermark | Self::LogEnd => -1,
         }
     }
 }
@@ -129,7 +131,14 @@ impl Layout {
         position: Position,
     ) -> HashMap<Partition, anyhow::Result<i64>> {
         let isolation = i8::from(matches!(position, Position::LastStable));
-        let all = self.offsets_at(|_| position.timestamp(), isolation).await.into_iter();
+        // A broker gives the log's end to any replica id but a consumer's, and this one is for tools.
+        let replica = if matches!(position, Position::LogEnd) { -2 } else { -1 };
+        let request = |topics: &ByTopic| {
+            offsets_request(topics, |_| position.timestamp())
+                .with_isolation_level(isolation)
+                .with_replica_id(replica.into())
+        };
+        let all = self.list_offsets(request).await.into_iter();
         all.map(|(partition, found)| (partition, found.map(|(offset, _)| offset))).collect()
     }
 
@@ -139,8 +148,14 @@ impl Layout {
         time: impl Fn(&Partition) -> i64,
         isolation: i8,
     ) -> HashMap<Partition, anyhow::Result<(i64, i64)>> {
-        let request =
-            |topics: &ByTopic| offsets_request(topics, &time).with_isolation_level(isolation);
+        self.list_offsets(|topics| offsets_request(topics, &time).with_isolation_level(isolation))
+            .await
+    }
+
+    async fn list_offsets(
+        &self,
+        request: impl Fn(&ByTopic) -> kafka_protocol::messages::ListOffsetsRequest,
+    ) -> HashMap<Partition, anyhow::Result<(i64, i64)>> {
         let mut offsets = HashMap::new();
         for (asked, answer) in self.by_leader.values().zip(self.ask(request).await) {
             match answer {

@@ -26,6 +26,7 @@ struct AliasKeys {
     name: Key<Text>,
     topic: Key<Text>,
     force: Key<Flag>,
+    continuous: Key<Flag>,
 }
 
 pub(crate) fn load_aliases(path: &Path, naming: &Naming) -> Result<Vec<Alias>, Problems> {
@@ -122,6 +123,7 @@ impl List {
     fn read_one(&mut self, keys: &AliasKeys, naming: &Naming) -> Option<Alias> {
         let (name_field, topic_field, force) =
             (keys.name.required(), keys.topic.required(), keys.force.or(false));
+        let continuous = keys.continuous.or(false);
         let name = name_field.get().and_then(|text| name_field.check(alias_name(&text, naming)));
         let topic =
             topic_field.get().and_then(|text| topic_field.check(alias_topic(&text, naming)));
@@ -136,6 +138,6 @@ impl List {
                 "{topic} has another alias on line {line}, and a topic has one name; keep one"
             ));
         }
-        Some(Alias { name, topic, force, source: AliasSource::File })
+        Some(Alias { name, topic, force, continuous, source: AliasSource::File })
     }
 }

@@ -33,6 +33,7 @@ struct InstanceKeys {
     timeout: Key<Time>,
     page_size: Key<Number<2, 10_000>>,
     allow_empty: Key<Flag>,
+    continuous: Key<Flag>,
 }
 
 values! {
@@ -86,6 +87,8 @@ pub(crate) struct TableApi {
     pub page_size: usize,
     /// Whether a reply with no alias is believed after one that had some.
     pub allow_empty: bool,
+    /// Whether its aliases are continuous.
+    pub continuous: bool,
 }
 
 /// The value of the `Authorization` header.
@@ -112,6 +115,7 @@ impl TableApi {
             timeout: keys.timeout.or(Duration::from_secs(30)),
             page_size: keys.page_size.or(1000usize),
             allow_empty: keys.allow_empty.or(false),
+            continuous: keys.continuous.or(false),
         }
     }
 }

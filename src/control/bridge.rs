@@ -13,7 +13,10 @@ use tokio::task::{Id, JoinSet};
 use super::reload::Watcher;
 use super::shared::Control;
 use super::store::Store;
-use super::{aliases, catalog, copies, health, lookups, reload, replicas, starts, store, unified};
+use super::{
+    aliases, catalog, copies, health, lookups, moves, reload, replicas, side, starts, store,
+    unified,
+};
 use crate::clock;
 use crate::config::Config;
 use crate::proxy::LookupRequest;
@@ -61,6 +64,11 @@ pub(crate) fn cluster_tasks(
     for cluster in 0..control.syncs.len() {
         tasks.push(("health", health::run(control.clone(), cluster).boxed()));
         tasks.push(("catalog", catalog::run(control.clone(), cluster).boxed()));
+        if control.config().replicas.enabled {
+            tasks.push(("log ends", side::watch(control.clone(), cluster).boxed()));
+            tasks.push(("cuts", moves::run_cuts(control.clone(), cluster).boxed()));
+            tasks.push(("old segments", moves::run_sweeps(control.clone(), cluster).boxed()));
+        }
     }
     if control.routing().is_pair() {
         tasks.push(("copies", copies::run(control.clone()).boxed()));
@@ -68,7 +76,6 @@ pub(crate) fn cluster_tasks(
     }
     if control.routing().has_unified() {
         tasks.push(("unified groups", unified::run_groups(control.clone()).boxed()));
-        tasks.extend([0, 1].map(|on| ("log ends", unified::watch(control.clone(), on).boxed())));
     }
     tasks
 }

@@ -1,6 +1,6 @@
 //! What the control plane's tasks share.
 
-use super::unified::Unified;
+use super::{side, unified};
 use std::sync::Weak;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub(super) struct Network {
     pub acceptor: Arc<ClientAcceptor>,
     /// One for each cluster.
     pub pools: Vec<Arc<Pool>>,
-    /// The same for what is done on behalf of the unified range's clients, which must not delay probes.
+    /// The same for what is done for clients of the unified range and of moved names, which must not delay probes.
     pub side_pools: Vec<Arc<Pool>>,
 }
 
@@ -62,7 +62,8 @@ pub(crate) struct Control {
     pub(super) syncs: Vec<SyncTurns>,
     /// Held during a reload, so that an older reading of a file never lands after a newer one.
     pub(super) reloading: tokio::sync::Mutex<Worker>,
-    pub(super) unified: Unified,
+    pub(super) layouts: side::Layouts,
+    pub(super) unified_groups: unified::Groups,
     state: Mutex<ControlState>,
     updated: Notify,
 }
@@ -102,7 +103,8 @@ impl Control {
             network: ArcSwap::from_pointee(network),
             syncs: state.clusters.iter().map(|_| SyncTurns::default()).collect(),
             reloading: Default::default(),
-            unified: Unified::default(),
+            layouts: Default::default(),
+            unified_groups: Default::default(),
             state: Mutex::new(state),
             updated: Default::default(),
         };

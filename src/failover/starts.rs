@@ -18,7 +18,7 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::switch::Activation;
-use crate::topics::ClusterTopic;
+use crate::topics::{ClusterTopic, ShortName};
 
 /// How long a producer may have kept a record before it was written, in seconds.
 pub(crate) const DELIVERY_TIME: u64 = 300;
@@ -137,8 +137,8 @@ pub(crate) struct PendingReset {
     version: u64,
     client: u64,
     cluster: usize,
-    /// As on the cluster.
-    topic: ClusterTopic,
+    /// As clients name it, which outlasts a move.
+    topic: ShortName,
     /// The group's start, by partition.
     pub offsets: BTreeMap<i32, i64>,
 }
@@ -151,7 +151,7 @@ impl PendingReset {
     pub fn new(
         client: u64,
         cluster: usize,
-        topic: ClusterTopic,
+        topic: ShortName,
         offsets: BTreeMap<i32, i64>,
         now: u64,
     ) -> Self {

@@ -60,6 +60,11 @@ pub(crate) struct Numbering {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct NotABatch;
 
+/// Whether the records begin with a message in format 0 or 1.
+pub(crate) fn is_older_format(records: &[u8]) -> bool {
+    records.get(MAGIC).is_some_and(|magic| *magic < 2)
+}
+
 /// The batches in a partition's records. A Fetch may end in a cut-off one.
 pub(crate) fn batches(mut records: &[u8]) -> impl Iterator<Item = Result<Batch<'_>, NotABatch>> {
     std::iter::from_fn(move || {
@@ -158,7 +163,14 @@ impl Batch<'_> {
         let mut bytes: [u8; PATCH_LEN] = self.field(CRC);
         bytes[..4].copy_from_slice(&crc.to_be_bytes());
         bytes[PRODUCER_ID - CRC..].copy_from_slice(&id.to_be_bytes());
-        Patch { address: self.0[CRC..].as_ptr().addr(), bytes }
+        Patch { address: self.0[CRC..].as_ptr().addr(), bytes, len: PATCH_LEN }
+    }
+
+    /// The base offset lies outside the checksum, and the records' offsets count from it.
+    pub fn with_base_offset(self, offset: i64) -> Patch {
+        let mut bytes = [0; PATCH_LEN];
+        bytes[..8].copy_from_slice(&offset.to_be_bytes());
+        Patch { address: self.0.as_ptr().addr(), bytes, len: 8 }
     }
 }
 

@@ -16,6 +16,8 @@ pub(crate) struct Patch {
     /// The address of the first byte to replace.
     pub(super) address: usize,
     pub(super) bytes: [u8; PATCH_LEN],
+    /// How many of `bytes` count.
+    pub(super) len: usize,
 }
 
 impl Patch {
@@ -106,10 +108,10 @@ impl<'a> Builder<'a> {
     fn put_long(&mut self, mut slice: &[u8]) {
         while let Some((patch, later)) = self.patches.split_first()
             && let Some(at) = patch.address.checked_sub(slice.as_ptr().addr())
-            && let Some(after) = slice.get(at + PATCH_LEN..)
+            && let Some(after) = slice.get(at + patch.len..)
         {
             self.share_or_copy(&slice[..at]);
-            self.frame.own.extend_from_slice(&patch.bytes);
+            self.frame.own.extend_from_slice(&patch.bytes[..patch.len]);
             (slice, self.patches) = (after, later);
         }
         self.share_or_copy(slice);
@@ -165,7 +167,11 @@ mod tests {
     #[test]
     fn large_slices_of_the_source_are_shared_and_patched() {
         let source = Bytes::from(vec![7; 5000]);
-        let patches = [Patch { address: source[17..].as_ptr().addr(), bytes: [1; PATCH_LEN] }];
+        let patches = [Patch {
+            address: source[17..].as_ptr().addr(),
+            bytes: [1; PATCH_LEN],
+            len: PATCH_LEN,
+        }];
         let mut builder = Builder::new(std::slice::from_ref(&source), &patches);
         builder.put_u8(9);
         builder.put_slice(&source);

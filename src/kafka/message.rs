@@ -109,8 +109,9 @@ pub(crate) fn encode_response<M: Encodable + HeaderVersion>(
     version: i16,
     correlation_id: i32,
     sources: &[Bytes],
+    patches: &[Patch],
 ) -> Result<Frame, Malformed> {
-    let mut out = Builder::new(sources, &[]);
+    let mut out = Builder::new(sources, patches);
     out.put_i32(correlation_id);
     if M::header_version(version) >= 1 {
         out.put_u8(0);

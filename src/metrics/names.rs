@@ -27,7 +27,7 @@ names! { "hermes_bridge_":
     CLUSTER_ACTIVE "cluster_active" "1 if the producer range leads to the cluster.";
     CLUSTER_BROKERS "cluster_brokers" "Live brokers in the cluster.";
     FAILOVERS "failovers_total" "Switches of the producer range, by the cluster switched to.";
-    SIDE_REQUESTS "side_requests_total" "Requests that the bridge has made for the unified range.";
+    SIDE_REQUESTS "side_requests_total" "Requests that the bridge has made for the unified range and for moved names.";
     CATALOG_TOPICS "catalog_topics" "Active topics in the catalog.";
     CATALOG_LAST_SYNC "catalog_last_sync_timestamp_seconds" "When a sync last succeeded.";
     CATALOG_SYNCS "catalog_syncs_total" "Catalog syncs, by result.";

@@ -42,6 +42,15 @@ pub(crate) enum Refusal {
     NotOffered(&'static str),
     #[error("the records are not whole batches in message format 2")]
     BadBatch,
+    #[error(
+        "the topic holds records in a message format before 2, which a name that has moved cannot show"
+    )]
+    OlderFormat,
+    /// With an error that the API's clients retry.
+    #[error(
+        "the name is being moved, or this replica cannot read the state topic that would say so; the client will try again"
+    )]
+    Moving(ResponseError),
     #[error("a batch of {size} bytes is over the limit of {limit} (`limits.max_message_size`)")]
     TooLarge { size: usize, limit: u64, single: bool },
     #[error("{codec} compression is not among {allowed} (`limits.compression`)")]
@@ -142,6 +151,8 @@ impl Refusal {
             Self::Retention { .. } => (E::PolicyViolation, "retention"),
             Self::CopyOwed => (E::TopicAlreadyExists, "failover_copy"),
             Self::CopyStays | Self::UnequalCopies { .. } => (E::PolicyViolation, "failover_copy"),
+            Self::OlderFormat => (E::UnsupportedForMessageFormat, "bad_batch"),
+            Self::Moving(error) => (*error, "moving"),
             Self::Unchecked => (E::RequestTimedOut, "unchecked"),
             // Every client retries this, and librdkafka does not count it against its `retries`.
             Self::OutOfTurn => (E::NotLeaderOrFollower, "out_of_turn"),

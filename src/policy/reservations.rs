@@ -129,8 +129,13 @@ mod tests {
     #[test]
     fn a_dry_run_takes_back_its_own_grant_and_no_other() {
         let limits = Limits { max_partitions: Some(10), ..Limits::default() };
-        let directory =
-            Directory::new(Default::default(), Default::default(), "", &Catalog::default());
+        let directory = Directory::new(
+            Default::default(),
+            Default::default(),
+            Default::default(),
+            "",
+            &Catalog::default(),
+        );
         let (reservations, start) = (PartitionReservations::default(), Instant::now());
         let topic = |name| directory.by_client_name(name).unwrap().unwrap();
         let reserve = |connection, name, partitions, now| {
@@ -153,8 +158,13 @@ mod tests {
     #[test]
     fn requests_that_overlap_count_each_others_grants_and_repeats_take_no_room() {
         let limits = Limits { max_partitions: Some(20_000), ..Limits::default() };
-        let directory =
-            Directory::new(Default::default(), Default::default(), "", &Catalog::default());
+        let directory = Directory::new(
+            Default::default(),
+            Default::default(),
+            Default::default(),
+            "",
+            &Catalog::default(),
+        );
         let (reservations, now) = (PartitionReservations::default(), Instant::now());
         let reserve = |connection, name: &str, partitions| {
             let topic = directory.by_client_name(name).unwrap().unwrap();

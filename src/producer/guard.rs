@@ -242,7 +242,12 @@ impl FirstBatchGuard {
             // The client never got the old log's acknowledgement, and the next batch came first.
             let lead = progress.first.map(|first| first.wrapping_sub(sequence) & i32::MAX);
             let is_overtaken = lead.is_some_and(|lead| (1..IN_FLIGHT).contains(&lead));
-            return is_overtaken.then_some(without_id).ok_or(Outcome::Deliver);
+            return match sent.first_on_connection {
+                _ if is_overtaken => Ok(without_id),
+                // The producer may have gone on elsewhere while this replica was frozen or cut off.
+                Some(_) => Ok(Progress { is_stored: false, ..progress }),
+                None => Err(Outcome::Deliver),
+            };
         }
         match answer {
             Answer::NotAsked => Err(Outcome::AskLeader),

@@ -138,6 +138,8 @@ impl CloseReason {
     pub fn patience(&self) -> Duration {
         match self {
             Self::Stalled(_) | Self::FrameTimeout(Peer::Broker, _) => Duration::ZERO,
+            // A cut waits for this connection, and a Fetch may wait for seconds.
+            Self::Session(Close::MovedUnderReader(_)) => Duration::ZERO,
             // The old broker may be frozen, and the client can write nowhere until it is let go.
             Self::Session(Close::FailedOver | Close::BrokerChanged) => Duration::from_millis(500),
             _ => Duration::from_secs(5),

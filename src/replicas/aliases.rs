@@ -35,7 +35,10 @@ pub(super) fn is_news(table: &Bindings, own: &Bindings) -> bool {
 
 pub(super) fn merge_table(own: &mut Bindings, table: &Bindings, now: u64) {
     let changed: Vec<ShortName> = table.differences(own).cloned().collect();
-    for name in changed {
+    // Format 1 knows no moves, and must not undo one.
+    let has_moved =
+        |name: &ShortName| own.names.get(name).is_some_and(|own| own.first_move().is_some());
+    for name in Vec::from_iter(changed.into_iter().filter(|name| !has_moved(name))) {
         let known = record(own, &name);
         match record(table, &name) {
             Some(theirs) if known.as_ref().is_none_or(|known| theirs > *known) => set(own, theirs),

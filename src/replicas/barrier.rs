@@ -34,7 +34,7 @@ pub(crate) struct Ticket {
     announced: u64,
     epoch: u64,
     generation: Generation,
-    issued: Instant,
+    pub issued: Instant,
 }
 
 pub(crate) struct Barrier {
@@ -85,6 +85,16 @@ impl Barrier {
         let by_all = self.reached >= ticket.epoch
             && peers.have_confirmed(ticket.announced, ticket.generation, now);
         by_all || now >= ticket.issued + LONGEST
+    }
+
+    /// With no time limit: a replica that goes on writing heartbeats keeps its lease.
+    pub fn is_confirmed_by_lease_holders(
+        &self,
+        ticket: Ticket,
+        peers: &Peers,
+        now: Instant,
+    ) -> bool {
+        self.reached >= ticket.epoch && peers.have_lease_holders_confirmed(ticket.announced, now)
     }
 
     /// Takes note of changes to the state and the seals, and of the confirmations so far.

@@ -41,15 +41,17 @@ pub(crate) struct Outbox {
 struct Outline {
     small_parts: u64,
     /// A change to a table gives it another address, which a weak pointer keeps from being reused.
-    tables: [Weak<dyn Send + Sync>; 4],
+    tables: [Weak<dyn Send + Sync>; 6],
     has_format_1: bool,
     remembered: Vec<String>,
 }
 
 impl Outline {
     fn of(state: &ReplicatedState, peers: &Peers, now: Instant) -> Self {
-        let small = (state.activation, &state.ports, &state.ids, peers.holds_version());
-        let tables: [Arc<dyn Send + Sync>; 4] = [
+        let small = (state.activation, &state.ports, &state.ids, peers.own_records_version());
+        let tables: [Arc<dyn Send + Sync>; 6] = [
+            state.histories[0].clone(),
+            state.histories[1].clone(),
             state.bindings.clone(),
             state.copies.clone(),
             state.starts.clone(),
@@ -95,6 +97,9 @@ impl Outbox {
     /// Whether a key that the topic has is still wanted there.
     fn keeps(&self, key: &str) -> bool {
         match replica_of(key) {
+            Some(own) if own == self.replica && key.starts_with("cut/") => {
+                self.own_records.iter().any(|record| record.key() == key)
+            }
             Some(own) if own == self.replica => {
                 self.outline.has_format_1 || !key.starts_with("readers")
             }
@@ -113,6 +118,8 @@ pub(crate) struct TopicMirror {
     seen: HashMap<Box<str>, u64>,
     /// Read, and not handed over yet.
     changes: BTreeMap<Box<str>, Change>,
+    /// The same for proposed cuts, in the topic's order.
+    cuts: Vec<StateRecord>,
     /// The replicas that are in the middle of a write, and since when.
     writers: BTreeMap<String, Instant>,
     /// Why each of these keys' last values could not be read.
@@ -168,6 +175,9 @@ impl TopicMirror {
                 false => self.writers.remove(replica),
             };
         }
+        if matches!(record, StateRecord::Cut { .. }) {
+            return self.cuts.push(record);
+        }
         if replica_of(key).is_none() {
             let own = state.get(key);
             self.written.take_if(|_| own.as_ref() != Some(&record));
@@ -197,7 +207,12 @@ impl TopicMirror {
     pub fn take_changes(&mut self, now: Instant) -> Option<Vec<Change>> {
         self.writers.retain(|_, since| now < *since + LONGEST_WRITE);
         let is_whole = self.writers.is_empty() && self.unreadable.is_empty();
-        is_whole.then(|| std::mem::take(&mut self.changes).into_values().collect())
+        is_whole.then(|| {
+            std::mem::take(&mut self.changes)
+                .into_values()
+                .chain(self.cuts.drain(..).map(Change::Set))
+                .collect()
+        })
     }
 
     /// Whether there is more to write than a heartbeat like the last.
@@ -262,9 +277,10 @@ impl TopicMirror {
         self.too_large.keys().next().map(String::as_str)
     }
 
-    /// A record that has not been handed over may be newer than what would replace it.
-    fn may_write(&self) -> bool {
-        self.changes.is_empty() && self.unreadable.is_empty()
+    /// Whether all that was read has been handed over. A record that has not may be newer than what
+    /// would replace it.
+    pub fn may_write(&self) -> bool {
+        self.changes.is_empty() && self.cuts.is_empty() && self.unreadable.is_empty()
     }
 
     /// It must not announce or confirm anything ahead of the records that this rests on.

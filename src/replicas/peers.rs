@@ -1,13 +1,14 @@
 //! The other replicas, as the state topic shows them, and what this one tells them of itself.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::record::{FORMAT, Generation, Heartbeat, StateRecord};
-use crate::repoint::HOLD;
-use crate::topics::NameSet;
+use crate::repoint::{HOLD, LEASE};
+use crate::topics::{History, NameSet, ShortName};
 
 /// Longer than a probe that times out, so that one slow broker does not change a quota's share.
 const LIVE_FOR: Duration = Duration::from_secs(8);
@@ -25,6 +26,10 @@ pub(crate) struct Peers {
     /// Less its count.
     pub(super) own: Heartbeat,
     own_holds: HoldParts,
+    /// By cluster and name, until a proposal with that number has won.
+    own_cuts: BTreeMap<(usize, ShortName), Arc<History>>,
+    /// Rises with each change to those.
+    cuts_version: u64,
     /// When another replica last said that it cannot use the first cluster.
     pub first_doubted: Option<Instant>,
     others: BTreeMap<String, Peer>,
@@ -49,6 +54,8 @@ impl Peers {
             started: now,
             own: Heartbeat { format: FORMAT, ..Heartbeat::default() },
             own_holds: HoldParts::new(),
+            own_cuts: BTreeMap::new(),
+            cuts_version: 0,
             first_doubted: None,
             others: BTreeMap::new(),
         };
@@ -67,6 +74,40 @@ impl Peers {
 
     pub(super) fn are_producers_held(&self, now: Instant) -> bool {
         self.living(now).chain([&self.own]).any(|beat| beat.holds_producers)
+    }
+
+    pub fn propose(&mut self, cluster: usize, name: ShortName, history: History) {
+        self.own_cuts.entry((cluster, name)).or_insert(history.into());
+        self.cuts_version += 1;
+    }
+
+    pub fn has_proposed(&self, cluster: usize, name: &str) -> bool {
+        self.own_cuts.contains_key(&(cluster, name.into()))
+    }
+
+    pub fn keep_proposals(&mut self, is_open: impl Fn(usize, &str, &History) -> bool) {
+        let count = self.own_cuts.len();
+        self.own_cuts.retain(|(cluster, name), history| is_open(*cluster, name, history));
+        self.cuts_version += u64::from(count != self.own_cuts.len());
+    }
+
+    /// Whether every replica that may hold a lease has confirmed. A silent one's runs out.
+    pub(super) fn have_lease_holders_confirmed(&self, announced: u64, now: Instant) -> bool {
+        // A twentieth more, for clocks that run at different rates.
+        let mut holders = self
+            .others
+            .values()
+            .filter(|peer| peer.beat.format > 0 && now < peer.heard + LEASE + LEASE / 20);
+        holders.all(|peer| {
+            peer.beat.has_left || peer.beat.confirmed.get(&self.own_id) >= Some(&announced)
+        })
+    }
+
+    /// The aliases' revision that every replica has reached that may still run.
+    pub fn revision_of_all(&self, now: Instant) -> u64 {
+        let recent = self.others.values().filter(|peer| now < peer.heard + FORGOTTEN_AFTER);
+        let running = recent.map(|peer| &peer.beat).filter(|beat| beat.count > 0 && !beat.has_left);
+        running.map(|beat| beat.generation.revision).min().unwrap_or(u64::MAX)
     }
 
     pub fn set_own_holds(&mut self, names: NameSet) {
@@ -99,6 +140,10 @@ impl Peers {
         cluster: usize,
         now: Instant,
     ) -> Option<StateRecord> {
+        // Only the order in its own cluster's topic counts.
+        if matches!(record, StateRecord::Cut { cluster: own, .. } if own != cluster) {
+            return None;
+        }
         let (StateRecord::Beat { replica, .. }
         | StateRecord::Holds { replica, .. }
         | StateRecord::Readers { replica, .. }) = &record
@@ -178,7 +223,7 @@ impl Peers {
     }
 
     /// Whether a replica that reads only format 1 may be running.
-    pub(super) fn has_format_1(&self, now: Instant) -> bool {
+    pub fn has_format_1(&self, now: Instant) -> bool {
         let is_old = |beat: &Heartbeat| beat.format == 0 && beat.count > 0 && !beat.has_left;
         self.others.values().any(|peer| is_old(&peer.beat) && now < peer.heard + FORGOTTEN_AFTER)
     }
@@ -207,11 +252,17 @@ impl Peers {
             names: names.clone(),
         });
         let whole = || StateRecord::Readers { replica: replica(), names: self.own_holds() };
-        parts.chain(self.has_format_1(now).then(whole)).collect()
+        let cuts = self.own_cuts.iter().map(|((cluster, name), history)| StateRecord::Cut {
+            replica: replica(),
+            cluster: *cluster,
+            name: name.clone(),
+            history: history.clone(),
+        });
+        parts.chain(cuts).chain(self.has_format_1(now).then(whole)).collect()
     }
 
-    pub(super) fn holds_version(&self) -> u64 {
-        self.own_holds.values().map(|(version, _)| version).sum()
+    pub(super) fn own_records_version(&self) -> u64 {
+        self.cuts_version + self.own_holds.values().map(|(version, _)| version).sum::<u64>()
     }
 
     fn living(&self, now: Instant) -> impl Iterator<Item = &Heartbeat> {

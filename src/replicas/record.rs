@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::failover::{Activation, CopyRecord, GroupKey, GroupStart, PendingReset};
 use crate::routing::PortMap;
-use crate::topics::{Binding, Bindings, ClusterTopic, NameSet, ShortName};
+use crate::topics::{Binding, Bindings, ClusterTopic, History, NameSet, ShortName};
 
 /// The newest format that this release reads and writes.
 pub(super) const FORMAT: u32 = 2;
 
 /// The first part of each kind's key, and the format that brought it. A release leaves alone the
 /// keys that it does not know.
-const KINDS: [(&str, u32); 12] = [
+const KINDS: [(&str, u32); 14] = [
     ("activation", 1),
     ("ports", 1),
     ("id", 1),
@@ -27,6 +27,8 @@ const KINDS: [(&str, u32); 12] = [
     ("start", 2),
     ("reset", 2),
     ("holds", 2),
+    ("history", 2),
+    ("cut", 2),
 ];
 
 /// Of two records with one key, the greater is the newer.
@@ -59,6 +61,18 @@ pub(crate) enum StateRecord {
     Reset {
         id: u64,
         reset: Box<PendingReset>,
+    },
+    History {
+        cluster: usize,
+        name: ShortName,
+        history: Arc<History>,
+    },
+    /// A replica's proposal of a name's next history. The first in that cluster's topic wins.
+    Cut {
+        replica: String,
+        cluster: usize,
+        name: ShortName,
+        history: Arc<History>,
     },
     Beat {
         replica: String,
@@ -147,6 +161,11 @@ impl StateRecord {
             Self::Copies { topic, .. } => format!("copies/{topic}"),
             Self::Start { group, topic, .. } => format!("start/{}/{topic}", group.0),
             Self::Reset { id, .. } => format!("reset/{id}"),
+            Self::History { cluster, name, .. } => format!("history/{cluster}/{name}"),
+            // Compaction keeps a key's last record, so each proposal has a key of its own.
+            Self::Cut { replica, cluster, name, history } => {
+                format!("cut/{replica}/{cluster}/{name}/{}/{}", history.since, history.number)
+            }
             Self::Beat { replica, .. } => format!("beat/{replica}"),
             Self::Holds { replica, part, .. } => format!("holds/{replica}/{part}"),
             Self::Readers { replica, .. } => format!("readers/{replica}"),
@@ -167,5 +186,8 @@ pub(super) fn format_of(key: &str) -> Option<u32> {
 /// The replica that a key describes, if it describes one.
 pub(super) fn replica_of(key: &str) -> Option<&str> {
     let mut parts = key.split('/');
-    parts.next().filter(|kind| matches!(*kind, "beat" | "holds" | "readers")).and(parts.next())
+    parts
+        .next()
+        .filter(|kind| matches!(*kind, "beat" | "cut" | "holds" | "readers"))
+        .and(parts.next())
 }

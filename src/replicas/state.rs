@@ -9,7 +9,7 @@ use super::aliases;
 use super::record::StateRecord;
 use crate::failover::{Activation, Copies, GroupKey, GroupStarts, PendingReset};
 use crate::routing::PortMap;
-use crate::topics::{Bindings, ClusterTopic};
+use crate::topics::{Bindings, ClusterTopic, Histories, History, ShortName};
 
 /// How long a removed alias is remembered, in seconds.
 const KEEP_REMOVED: u64 = 7 * 24 * 3600;
@@ -28,6 +28,9 @@ pub(crate) struct ReplicatedState {
     /// By a random id.
     #[serde(default)]
     pub resets: Arc<BTreeMap<u64, PendingReset>>,
+    /// By cluster.
+    #[serde(default)]
+    pub histories: [Arc<Histories>; 2],
 }
 
 impl ReplicatedState {
@@ -40,7 +43,11 @@ impl ReplicatedState {
         let starts =
             self.starts.iter().map(|(group, topic, _)| format!("start/{}/{topic}", group.0));
         let keys = ["activation", "revision"].map(String::from).into_iter();
-        let keys = keys.chain(ports).chain(ids).chain(resets).chain(copies).chain(starts);
+        let histories = (0..2).flat_map(|on| {
+            self.histories[on].keys().map(move |name| format!("history/{on}/{name}"))
+        });
+        let keys =
+            keys.chain(histories).chain(ports).chain(ids).chain(resets).chain(copies).chain(starts);
         keys.filter_map(|key| self.get(&key)).chain(aliases::records(&self.bindings))
     }
 
@@ -68,6 +75,13 @@ impl ReplicatedState {
                     start: self.starts.get(group, &topic)?.clone().into(),
                     topic,
                 }
+            }
+            "history" => {
+                let (cluster, name) = rest.split_once('/')?;
+                let cluster = cluster.parse().ok()?;
+                let (name, history) = <[_]>::get(&self.histories, cluster)
+                    .and_then(|all: &Arc<Histories>| all.get_key_value(name))?;
+                StateRecord::History { cluster, name: name.clone(), history: history.clone() }
             }
             "reset" => {
                 let id = rest.parse().ok()?;
@@ -102,6 +116,14 @@ impl ReplicatedState {
                 StateRecord::Reset { id, reset } => {
                     drop(Arc::make_mut(&mut self.resets).insert(id, *reset))
                 }
+                StateRecord::History { cluster, name, history } => {
+                    self.set_history(cluster, name, history)
+                }
+                StateRecord::Cut { cluster, name, history, .. } => {
+                    if self.is_next_cut(cluster, &name, &history) {
+                        self.set_history(cluster, name, history);
+                    }
+                }
                 StateRecord::Beat { .. }
                 | StateRecord::Holds { .. }
                 | StateRecord::Readers { .. } => {}
@@ -113,6 +135,16 @@ impl ReplicatedState {
         if !Arc::ptr_eq(&before, &self.bindings) {
             aliases::give_each_topic_one_name(Arc::make_mut(&mut self.bindings), &before, now);
         }
+    }
+
+    /// Whether no proposal with this number has been taken yet.
+    pub fn is_next_cut(&self, cluster: usize, name: &str, proposed: &History) -> bool {
+        let known = self.histories.get(cluster).and_then(|all| all.get(name));
+        known.is_none_or(|known| (known.since, known.number) < (proposed.since, proposed.number))
+    }
+
+    fn set_history(&mut self, cluster: usize, name: ShortName, history: Arc<History>) {
+        self.histories.get_mut(cluster).map(|all| Arc::make_mut(all).insert(name, history));
     }
 
     /// Follows another replica that has deleted a record, unless this one has changed it since.
@@ -134,8 +166,24 @@ impl ReplicatedState {
         }
     }
 
-    /// Forgets the aliases that were removed long ago.
+    /// Forgets the histories that have been ended, and the aliases that were removed long ago.
     pub fn expire(&mut self, now: u64) {
+        let is_ended = |name: &ShortName, history: &History| {
+            let record = aliases::record(&self.bindings, name)
+                .filter(|record| record.revision > history.revision);
+            record.is_some_and(|record| {
+                record.binding.is_none_or(|own| {
+                    own.first_move().is_none_or(|first| first.revision > history.since)
+                })
+            })
+        };
+        for all in self
+            .histories
+            .iter_mut()
+            .filter(|all| all.iter().any(|(name, history)| is_ended(name, history)))
+        {
+            Arc::make_mut(all).retain(|name, history| !is_ended(name, history));
+        }
         // An hour's worth goes together, since each change rebuilds the directories.
         if self.bindings.removed.values().any(|removal| removal.at + KEEP_REMOVED + 3600 <= now) {
             let removed = &mut Arc::make_mut(&mut self.bindings).removed;

@@ -1,5 +1,6 @@
 //! Decides when this replica's edits are applied.
 
+use super::moves::{MoveFacts, strict_hold};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,7 +11,7 @@ use super::edit::{Edit, Pending};
 use super::holds::HOLD;
 use super::sources::{Overridden, Sources};
 use crate::clock::Now;
-use crate::topics::{Bindings, Catalog, NameSet, Naming, ShortName};
+use crate::topics::{Bindings, Catalog, ClusterTopic, NameSet, Naming, ShortName};
 
 const RECHECK: Duration = Duration::from_millis(250);
 /// A log line names this many changes.
@@ -22,6 +23,7 @@ pub(crate) struct Surroundings<'a> {
     pub naming: &'a Naming,
     /// The first cluster's.
     pub catalog: &'a Catalog,
+    pub moves: MoveFacts<'a>,
     pub polls_instance: bool,
     /// If false, no consumer can show that it is running.
     pub is_any_cluster_up: bool,
@@ -85,6 +87,12 @@ impl Repointer {
 
     pub fn pending(&self) -> &[Pending] {
         &self.pending
+    }
+
+    /// The topics that continuous moves wait to go to.
+    pub fn move_targets(&self) -> impl Iterator<Item = &ClusterTopic> {
+        let wanted = self.pending.iter().filter_map(|pending| self.sources.wanted(&pending.name));
+        wanted.filter(|alias| alias.continuous).map(|alias| &alias.topic)
     }
 
     pub fn sealed(&self) -> &NameSet {
@@ -159,14 +167,28 @@ impl Repointer {
             return None;
         }
 
-        let mut edit = Edit::new(around.bindings, &self.sources, around.naming, around.catalog);
+        let is_held_strictly =
+            |name: &str| self.has_lost_holds || (around.is_held)(&strict_hold(name));
+        let mut edit = Edit::new(
+            around.bindings,
+            &self.sources,
+            around.naming,
+            around.catalog,
+            &around.moves,
+            is_held_strictly,
+        );
         let may_be_any = self.has_lost_holds || (around.is_held)(NameSet::ALL);
         let is_held = |name: &&ShortName| {
             (around.is_held)(name)
                 || (is_blind && self.is_pending(name))
                 || (may_be_any && edit.from(name).is_some())
         };
-        let held = edit.re_points().filter(is_held).collect();
+        let held = edit
+            .re_points()
+            .filter(|name| !edit.is_move(name))
+            .filter(is_held)
+            .chain(edit.waiting())
+            .collect();
         let pending = edit.hold(held);
         let moving = || edit.re_points().filter(|name| edit.from(name).is_some());
         let is_sealed = !around.needs_seal
@@ -177,14 +199,22 @@ impl Repointer {
             false => self.sealed.widen(moving().cloned()),
         }
 
-        for Pending { name, to, .. } in
-            pending.iter().filter(|p| !self.is_pending(&p.name)).take(CHANGES_NAMED)
-        {
+        let is_news = |new: &&Pending| {
+            let known = self.pending.binary_search_by(|known| known.name.cmp(&new.name));
+            known.ok().is_none_or(|index| self.pending[index].reason != new.reason)
+        };
+        for Pending { name, to, reason, .. } in pending.iter().filter(is_news).take(CHANGES_NAMED) {
             let to = to.as_deref().unwrap_or_default();
-            warn!(alias = %name, to, "the re-point is held until consumers and transactions have stopped for 30 s; `force = true` applies it now");
+            match reason {
+                Some(reason) => info!(alias = %name, to, "the change is pending: {reason}"),
+                None => {
+                    warn!(alias = %name, to, "the re-point is held until consumers and transactions have stopped for 30 s; `force = true` applies it now")
+                }
+            }
         }
         let has_moved = |was: &&Pending| {
             next.as_ref()
+                .filter(|_| was.reason.is_none())
                 .is_some_and(|next| next.target(&was.name) != around.bindings.target(&was.name))
         };
         for Pending { name, from, .. } in self.pending.iter().filter(has_moved).take(CHANGES_NAMED)

@@ -81,6 +81,7 @@ impl Sources {
                 name: name.clone(),
                 topic: topic.clone(),
                 force: false,
+                continuous: bindings.names[name].continuity.is_some(),
                 source: AliasSource::Instance,
             };
             others.map(alias).collect()

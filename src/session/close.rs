@@ -27,6 +27,13 @@ pub(crate) enum Close {
     FailedOver,
     #[error("{0} leads to another topic now")]
     Repointed(ClientTopic),
+    /// The client has only read, so it is owed nothing that it cannot ask for again.
+    #[error("{0} is being moved")]
+    MovedUnderReader(ClientTopic),
+    #[error(
+        "the bridge has not read its state topic for a while, and a name may have moved meanwhile"
+    )]
+    LeaseEnded,
 }
 
 impl Close {
@@ -37,7 +44,11 @@ impl Close {
             Self::BadResponse(_) | Self::StrayResponse(_) => "bad_response",
             Self::UnexpectedLogin | Self::NotLoggedIn(_) | Self::PassthroughChanged => "login",
             Self::RefusedUnacknowledged => "refused",
-            Self::BrokerChanged | Self::FailedOver | Self::Repointed(_) => "rerouted",
+            Self::BrokerChanged
+            | Self::FailedOver
+            | Self::Repointed(_)
+            | Self::MovedUnderReader(_)
+            | Self::LeaseEnded => "rerouted",
         }
     }
 

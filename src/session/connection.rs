@@ -148,7 +148,13 @@ impl Session {
             } else if route != old_route {
                 Err(Close::BrokerChanged)
             } else {
-                state.used.update(&before, view).map_err(Close::Repointed)
+                state.used.update(&before, view).map_err(|name| {
+                    let topic = view.cluster().directory.by_client_name(&name).ok().flatten();
+                    match topic.is_some_and(|topic| topic.is_continuous()) && !state.has_produced {
+                        true => Close::MovedUnderReader(name),
+                        false => Close::Repointed(name),
+                    }
+                })
             };
         outcome.inspect_err(|_| *phase = Phase::Draining)
     }
@@ -296,6 +302,9 @@ impl Session {
         }
         let sent = self.upstream.next().filter(|_| is_next).ok_or(Close::StrayResponse(id))?;
 
+        if !sent.is_under_lease(now) {
+            return Err(Close::LeaseEnded);
+        }
         let (api, views) = (sent.api, [&sent.view, &self.client.view]);
         let took = now.duration_since(sent.at);
         let (state, events) = (&mut self.client.state, &mut self.events);

@@ -18,6 +18,8 @@ pub(crate) struct Lookup {
     pub sync: bool,
     /// Wait until the snapshot's `unsettled` changes.
     pub barrier: bool,
+    /// Wait a while for these names to be cut, or for the lease.
+    pub unserved: Vec<crate::topics::ClientTopic>,
     /// Brokers that need a port before the client hears of them.
     pub brokers: Vec<Broker>,
     /// Topics whose ids must be known before the client hears of them.

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::event::Event;
 use super::lookup::Hint;
-use crate::repoint::{HOLD, Hold};
+use crate::repoint::{HOLD, Hold, strict_hold};
 use crate::topics::{ClientTopic, Topic};
 use crate::view::RangeView;
 
@@ -18,6 +18,8 @@ struct Used {
     topic: Arc<Topic>,
     /// Nothing if the client only writes to it, outside transactions.
     hold: Option<Hold>,
+    /// For a transaction or a share group, which hold a continuous move too.
+    strict_hold: Option<Hold>,
 }
 
 impl UsedTopics {
@@ -27,6 +29,18 @@ impl UsedTopics {
 
     pub fn holds(&self, topic: &Topic) -> bool {
         self.0.get(&topic.client).is_some_and(|used| used.hold.is_some())
+    }
+
+    pub fn holds_strictly(&self, topic: &Topic) -> bool {
+        self.0.get(&topic.client).is_some_and(|used| used.strict_hold.is_some())
+    }
+
+    /// For a topic that has been noted.
+    pub fn hold_strictly(&mut self, topic: &Topic, holder: &str, view: &RangeView) {
+        if let Some(used) = self.0.get_mut(&topic.client) {
+            used.strict_hold =
+                Some(view.routing.holds.take(&strict_hold(topic.short()), holder, HOLD));
+        }
     }
 
     /// With a `holder`, which is a client id, the use delays re-pointing the name.
@@ -45,7 +59,10 @@ impl UsedTopics {
             if routing.is_pair() && !routing.copies.contains_key(&topic.pair_name) {
                 events.push(Event::Hint(Hint::Used(topic.pair_name.clone())));
             }
-            self.0.insert(topic.client.clone(), Used { topic: topic.clone(), hold: hold() });
+            self.0.insert(
+                topic.client.clone(),
+                Used { topic: topic.clone(), hold: hold(), strict_hold: None },
+            );
         } else {
             events.push(Event::Hint(Hint::Stale));
         }

@@ -85,13 +85,29 @@ pub(super) fn has_settled(world: &World) -> Result<(), String> {
     }
     let all = Vec::from_iter(world.replicas.iter().map(|replica| replica.control().unwrap()));
     let first = all[0].state().shared.clone();
-    let wanted = format!("{WRITTEN}.v{}", world.targets.borrow()[WRITTEN]);
+    let moved = if world.scenario.is_continuous { &[READ, WRITTEN][..] } else { &[WRITTEN] };
     for state in all.iter().map(|control| control.state()) {
-        let (shared, target) = (&state.shared, state.shared.bindings.target(WRITTEN));
+        let shared = &state.shared;
         require(state.clusters.iter().all(|c| c.health.is_up()), || "a cluster stays down".into())?;
         require(!state.barrier.is_waiting(), || "a change is never confirmed".into())?;
-        require(target.is_some_and(|topic| **topic == wanted), || {
-            format!("{WRITTEN} stays on {target:?}, and every alias file says {wanted}")
+        for alias in moved {
+            let (target, wanted) = (
+                shared.bindings.target(alias),
+                format!("{alias}.v{}", world.targets.borrow()[alias]),
+            );
+            require(target.is_some_and(|topic| **topic == wanted), || {
+                format!(
+                    "{alias} stays on {target:?}, and every alias file says {wanted}: {:?}",
+                    state.repointer.pending()
+                )
+            })?;
+        }
+        require(
+            state.routing.clusters.iter().all(|view| view.directory.being_cut().is_empty()),
+            || "a cut is never made".into(),
+        )?;
+        require(shared.histories == first.histories, || {
+            "the replicas have different histories".into()
         })?;
         require(
             (shared.activation, &shared.bindings) == (first.activation, &first.bindings),
@@ -113,6 +129,9 @@ pub(super) fn logs(world: &World) -> Result<(), String> {
             }
         }
     }
+    let is_in_order =
+        world.scenario.clusters == 2 || world.history.borrow().first_reads.is_sorted();
+    require(is_in_order, || "records of one cluster are read out of order".into())?;
     for (index, record) in world.history.borrow().records.iter().enumerate() {
         let places = places.remove(&index).unwrap_or_default();
         let most = if record.routes.len() > 1 { 1 + record.unanswered } else { 1 };

@@ -82,7 +82,12 @@ impl Replica {
 
     /// Reads the alias file.
     pub fn reload(&self, world: &Rc<World>) {
-        let entry = |(name, n)| format!("[[alias]]\nname = '{name}'\ntopic = '{name}.v{n}'\n");
+        let entry = |(name, n): (&&str, _)| {
+            let continuous = *name == super::scenario::READ && world.scenario.is_continuous;
+            format!(
+                "[[alias]]\nname = '{name}'\ntopic = '{name}.v{n}'\ncontinuous = {continuous}\n"
+            )
+        };
         let text = String::from_iter(world.targets.borrow().iter().map(entry));
         self.act(world, async move |control| {
             let aliases = config::parse_aliases(&text, Path::new(""), &control.config().naming);

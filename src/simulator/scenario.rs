@@ -6,13 +6,13 @@ use fastrand::Rng;
 
 use crate::routing::Range;
 
-/// An alias with producers and consumers, whose re-points must be held.
+/// An alias with producers and consumers, whose re-points must be held unless it is continuous.
 pub(super) const READ: &str = "read";
 /// An alias with producers alone, which is re-pointed under them.
 pub(super) const WRITTEN: &str = "written";
 pub(super) const PARTITIONS: usize = 2;
 /// Each alias has this many topics to choose from, named after it.
-pub(super) const TARGETS: usize = 2;
+pub(super) const TARGETS: usize = 3;
 
 #[derive(Debug, Clone)]
 pub(super) struct Scenario {
@@ -23,6 +23,8 @@ pub(super) struct Scenario {
     pub shares_state: bool,
     /// The consumers' `auto.offset.reset` is `latest`, not `earliest`.
     pub starts_at_latest: bool,
+    /// [`READ`] is continuous, so its re-points apply under its consumers.
+    pub is_continuous: bool,
     /// All clients use the unified range.
     pub is_unified: bool,
     /// Each fault begins this long after the one before it began.
@@ -91,6 +93,7 @@ impl Scenario {
             shares_state: true,
             starts_at_latest: true,
             is_unified: false,
+            is_continuous: false,
             faults: Vec::new(),
         }
     }
@@ -106,6 +109,7 @@ impl Scenario {
         scenario.shares_state = scenario.clusters + scenario.replicas > 2 || rng.bool();
         // On one cluster, Kafka itself has such a group skip what it has not committed.
         scenario.starts_at_latest = scenario.clusters == 2 && rng.bool();
+        scenario.is_continuous = scenario.shares_state && rng.bool();
         for _ in 0..rng.u8(2..=6) {
             let fault = scenario.random_fault(rng);
             scenario = scenario.then(rng.u64(..3000), fault);
@@ -130,7 +134,8 @@ impl Scenario {
         // Most are short, and some outlast every time limit but that of a hold.
         let longest = if rng.u8(..6) == 0 { 12_000 } else { 4000 };
         let (lasts, target) = (Duration::from_millis(rng.u64(..longest)), rng.usize(..TARGETS));
-        match rng.u8(..16) {
+        match rng.u8(..if self.is_continuous { 24 } else { 16 }) {
+            16.. => Fault::Repoint { alias: READ, target },
             0 | 1 => Fault::CrashCluster { cluster, lasts },
             2 => Fault::FreezeCluster { cluster, lasts },
             3 | 4 => Fault::Partition { replica, cluster, is_one_way: rng.bool(), lasts },

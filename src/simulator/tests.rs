@@ -72,6 +72,18 @@ fn replicas_whose_clocks_differ_do_not_have_a_group_skip_to_the_end() {
     }
 }
 
+#[test]
+fn a_replica_that_thaws_after_a_switch_and_the_switch_back_kills_no_producer() {
+    for seed in 0..40 {
+        let seconds = Duration::from_secs_f32;
+        check(
+            &Scenario::new(seed, 2, 2)
+                .then(2000, Fault::FreezeReplica { replica: 1, lasts: seconds(12.0) })
+                .then(3600, Fault::CrashCluster { cluster: 0, lasts: seconds(2.4) }),
+        );
+    }
+}
+
 #[track_caller]
 fn check(scenario: &Scenario) {
     run(scenario).unwrap_or_else(|violation| panic!("{violation}\n{scenario:#?}"));

@@ -16,8 +16,9 @@ use super::replica::Replica;
 use super::scenario::{READ, Scenario, WRITTEN};
 use super::{clients, faults};
 
-/// How long the system has to settle once the faults are over.
-const SETTLE: Duration = Duration::from_secs(60);
+/// For the system to settle once the faults are over. A first move waits two minutes for a replica
+/// that has died unaware of it.
+const SETTLE: Duration = Duration::from_secs(150);
 
 pub(super) struct World {
     pub scenario: Scenario,

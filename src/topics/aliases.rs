@@ -25,6 +25,8 @@ pub(crate) struct Alias {
     pub topic: ClusterTopic,
     /// Re-point at once, even under a running consumer.
     pub force: bool,
+    /// Re-point at once, and show the old topic's records and the new one's as one log.
+    pub continuous: bool,
     pub source: AliasSource,
 }
 
@@ -44,6 +46,28 @@ pub(crate) struct Binding {
     /// Nothing for a former alias that fell back to its plain topic, and only keeps its mask.
     pub topic: Option<ClusterTopic>,
     pub mask: Mask,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continuity: Option<Box<Continuity>>,
+}
+
+impl Binding {
+    pub fn first_move(&self) -> Option<&FirstMove> {
+        self.continuity.as_ref()?.first_move.as_ref()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Continuity {
+    /// The revision that made the alias continuous.
+    pub marked: u64,
+    pub first_move: Option<FirstMove>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct FirstMove {
+    pub revision: u64,
+    /// As on the first cluster.
+    pub from: ClusterTopic,
 }
 
 /// Keeps a replica that still has a removed alias from bringing it back.
@@ -131,6 +155,7 @@ pub(crate) mod samples {
             name: (*name).into(),
             topic: topic(target),
             force: false,
+            continuous: false,
             source: AliasSource::File,
         };
         pairs.iter().map(alias).collect()
@@ -140,7 +165,7 @@ pub(crate) mod samples {
         let mut bindings = Bindings::default();
         for (Alias { name, topic, .. }, id) in aliases(pairs).into_iter().zip(1000..) {
             let mask = Mask { id: Uuid::from_u128(id), epoch: -1, revision };
-            bindings.bind(name, Binding { topic: Some(topic), mask });
+            bindings.bind(name, Binding { topic: Some(topic), mask, continuity: None });
         }
         bindings
     }

@@ -6,7 +6,9 @@ use foldhash::HashMap;
 use uuid::Uuid;
 
 use super::aliases::{Mask, ShortName};
-use super::{BadName, Bindings, Catalog, ClientTopic, ClusterTopic, Naming};
+use super::{
+    BadName, Bindings, Catalog, ClientTopic, ClusterTopic, Histories, History, Naming, Span,
+};
 
 /// A topic that clients can name. It need not exist.
 #[derive(Debug, PartialEq, Eq)]
@@ -25,9 +27,38 @@ pub(crate) struct Topic {
     pub id: Uuid,
     /// Zero if the catalog has no such active topic.
     pub partitions: i32,
+    log: Log,
+}
+
+/// How clients' offsets relate to the topic's.
+#[derive(Debug, PartialEq, Eq)]
+enum Log {
+    Plain,
+    /// It is continuous, and has not moved.
+    Continuous,
+    /// It has changed topics, and this cluster's cut is not known yet.
+    BeingCut,
+    Moved(Arc<History>),
 }
 
 impl Topic {
+    pub fn is_continuous(&self) -> bool {
+        self.log != Log::Plain
+    }
+
+    pub fn is_being_cut(&self) -> bool {
+        self.log == Log::BeingCut
+    }
+
+    pub fn history(&self) -> Option<&History> {
+        let Log::Moved(history) = &self.log else { return None };
+        Some(history)
+    }
+
+    /// The part of a partition that the topic itself holds.
+    pub fn span(&self, partition: i32) -> Span {
+        self.history().map_or(Span::WHOLE, |history| history.current_span(partition))
+    }
     pub fn short(&self) -> &str {
         &self.client[self.short_at..]
     }
@@ -46,6 +77,11 @@ impl Topic {
 pub(crate) struct Directory {
     naming: Arc<Naming>,
     bindings: Arc<Bindings>,
+    histories: Arc<Histories>,
+    /// The name that each old segment's topic belongs to, by the topic's name on this cluster.
+    retired: HashMap<ClusterTopic, ShortName>,
+    moved: Vec<Arc<Topic>>,
+    being_cut: Vec<Arc<Topic>>,
     /// What this cluster's names have in front of the first cluster's.
     cluster_prefix: String,
     /// Each alias's short name, by its target.
@@ -63,10 +99,35 @@ impl Directory {
     pub fn new(
         naming: Arc<Naming>,
         bindings: Arc<Bindings>,
+        histories: Arc<Histories>,
         cluster_prefix: &str,
         catalog: &Catalog,
     ) -> Self {
+        let moved = Vec::from_iter(
+            bindings.names.iter().filter(|(_, binding)| binding.first_move().is_some()),
+        );
+        let mut retired = HashMap::default();
+        for (name, binding) in &moved {
+            let known = histories.get(*name).filter(|known| {
+                binding.first_move().is_some_and(|first| first.revision == known.since)
+            });
+            let origin = binding.first_move().filter(|_| known.is_none());
+            let origin = origin.and_then(|first| {
+                ClusterTopic::new(format!("{cluster_prefix}{}", first.from)).ok()
+            });
+            let old = known.iter().flat_map(|known| known.old.iter().chain([&known.current]));
+            retired.extend(
+                old.map(|segment| segment.topic.clone())
+                    .chain(origin)
+                    .map(|topic| (topic, (*name).clone())),
+            );
+        }
+        let moved = Vec::from_iter(moved.into_iter().map(|(name, _)| name.clone()));
         let mut directory = Self {
+            retired,
+            histories,
+            moved: Vec::new(),
+            being_cut: Vec::new(),
             aliased: bindings
                 .targets()
                 .map(|(name, topic)| (topic.clone(), name.clone()))
@@ -83,7 +144,13 @@ impl Directory {
         };
         for (name, entry) in catalog.active() {
             let (id, partitions) = (entry.id, entry.partitions);
-            let topic = directory.trace(name).map(|t| Arc::new(Topic { id, partitions, ..t }));
+            let topic = directory.trace(name).map(|mut topic| {
+                // It was deleted and created anew, so its offsets have begun again.
+                if topic.history().is_some_and(|history| history.current.topic_id != id) {
+                    topic.log = Log::BeingCut;
+                }
+                Arc::new(Topic { id, partitions, ..topic })
+            });
             if let Some(topic) = &topic {
                 directory.by_client.insert(topic.client.clone(), topic.clone());
                 directory.by_cluster.insert(topic.cluster.clone(), topic.clone());
@@ -92,7 +159,36 @@ impl Directory {
             directory.by_id.insert(id, topic);
         }
         directory.partitions = directory.visible().map(|topic| topic.partitions as u64).sum();
+        let moved = moved.iter().filter_map(|name| directory.by_short_name(name));
+        (directory.being_cut, directory.moved) =
+            Vec::from_iter(moved).into_iter().partition(|topic| topic.is_being_cut());
         directory
+    }
+
+    /// The names that have a history, in order.
+    pub fn moved(&self) -> &[Arc<Topic>] {
+        &self.moved
+    }
+
+    pub fn being_cut(&self) -> &[Arc<Topic>] {
+        &self.being_cut
+    }
+
+    pub fn has_histories(&self) -> bool {
+        !self.moved.is_empty()
+    }
+
+    pub fn cluster_prefix(&self) -> &str {
+        &self.cluster_prefix
+    }
+
+    /// Like [`Self::by_cluster_name`], but an old segment's topic gives the name that it belongs to.
+    pub fn by_any_name(&self, name: &str) -> Option<Arc<Topic>> {
+        self.by_cluster_name(name).or_else(|| self.by_short_name(self.retired.get(name)?))
+    }
+
+    fn by_short_name(&self, name: &str) -> Option<Arc<Topic>> {
+        self.by_client_name(&self.naming.client_name(name).ok()?).ok()?
     }
 
     /// The topic behind a client's name. Nothing if no topic can have that name.
@@ -143,8 +239,15 @@ impl Directory {
         self.by_cluster.get(name).map_or(0, |topic| topic.partitions)
     }
 
-    pub fn is_built_from(&self, naming: &Naming, bindings: &Arc<Bindings>) -> bool {
-        Arc::ptr_eq(&self.bindings, bindings) && *self.naming == *naming
+    pub fn is_built_from(
+        &self,
+        naming: &Naming,
+        bindings: &Arc<Bindings>,
+        histories: &Arc<Histories>,
+    ) -> bool {
+        Arc::ptr_eq(&self.bindings, bindings)
+            && Arc::ptr_eq(&self.histories, histories)
+            && *self.naming == *naming
     }
 
     pub fn naming(&self) -> &Naming {
@@ -163,11 +266,13 @@ impl Directory {
             Some(target) => target.clone(),
             None => self.naming.plain_topic(short)?,
         };
-        let taken = target.is_none() && self.aliased.contains_key(&pair_name);
+
         let cluster = match &*self.cluster_prefix {
             prefix if prefix.is_empty() || is_internal => pair_name.clone(),
             prefix => ClusterTopic::new(format!("{prefix}{pair_name}"))?,
         };
+        let taken = target.is_none()
+            && (self.aliased.contains_key(&pair_name) || self.retired.contains_key(&cluster));
         let reserved = self.naming.is_reserved(&pair_name) || self.naming.is_reserved(&cluster);
         if !is_internal && (taken || reserved) {
             return Ok(None);
@@ -176,6 +281,7 @@ impl Directory {
             short_at: name.len() - short.len(),
             namespace: self.naming.namespace(short),
             mask: self.bindings.names.get(short).map(|binding| binding.mask),
+            log: self.log(short, &cluster),
             is_alias: target.is_some(),
             is_internal,
             id: Uuid::nil(),
@@ -184,6 +290,19 @@ impl Directory {
             cluster,
             pair_name,
         }))
+    }
+
+    fn log(&self, short: &str, cluster: &ClusterTopic) -> Log {
+        let Some(binding) = self.bindings.names.get(short).filter(|own| own.continuity.is_some())
+        else {
+            return Log::Plain;
+        };
+        let Some(first_move) = binding.first_move() else { return Log::Continuous };
+        let is_cut = |known: &&Arc<History>| {
+            (known.since, known.revision, &known.current.topic)
+                == (first_move.revision, binding.mask.revision, cluster)
+        };
+        self.histories.get(short).filter(is_cut).cloned().map_or(Log::BeingCut, Log::Moved)
     }
 
     /// The way back. A name counts only if it maps to this very topic, which keeps the mapping
@@ -223,7 +342,7 @@ mod tests {
         };
         let catalog = catalog(topics);
         let bindings = bindings(1, pairs);
-        Directory::new(naming.into(), bindings.into(), prefixes[2], &catalog)
+        Directory::new(naming.into(), bindings.into(), Arc::default(), prefixes[2], &catalog)
     }
 
     fn cluster_name(directory: &Directory, name: &str) -> Option<String> {

@@ -26,7 +26,7 @@ type Watched = BTreeMap<ClusterTopic, BTreeMap<i32, (End, Instant)>>;
 
 /// By cluster. It holds only partitions that a catalog has, which bounds it.
 #[derive(Default)]
-pub(crate) struct LogEnds([Mutex<Watched>; 2]);
+pub(crate) struct LogEnds([Mutex<Watched>; 2], [tokio::sync::Notify; 2]);
 
 impl LogEnds {
     /// Also has the log watched.
@@ -38,7 +38,15 @@ impl LogEnds {
             .entry(partition)
             .or_insert((End::Unknown, now));
         *asked = now;
+        if *end == End::Unknown {
+            self.1[cluster].notify_one();
+        }
         *end
+    }
+
+    /// Ends when a consumer has asked about a log whose end is unknown.
+    pub async fn added(&self, cluster: usize) {
+        self.1[cluster].notified().await;
     }
 
     /// Only for a log that is watched.

@@ -10,7 +10,7 @@ mod reader;
 mod twin;
 
 pub(crate) use ends::{End, LogEnds};
-pub(crate) use offsets::{COPY_SUFFIX, Commit, OffsetCopy, merge};
+pub(crate) use offsets::{COPY_SUFFIX, OffsetCopy, merge};
 pub(crate) use placeholder::Placeholder;
-pub(crate) use reader::TwinReader;
+pub(crate) use reader::SideReader;
 pub(crate) use twin::Twin;

@@ -4,15 +4,11 @@
 //! consumer ranges and stock tools see it. The other cluster has a copy, under the group's id with
 //! [`COPY_SUFFIX`], which serves while the first is down.
 
+use crate::repoint::commits::Commit;
+
 pub(crate) const COPY_SUFFIX: &str = ".hermes-copy";
 /// A copy leaves longer metadata out, so that it fits Kafka's `offset.metadata.max.bytes`.
 const LONGEST_METADATA: usize = 4000;
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Commit {
-    pub offset: i64,
-    pub metadata: String,
-}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct OffsetCopy {

@@ -1,13 +1,14 @@
-//! What one connection remembers of the twins that its client reads and commits.
+//! What one connection remembers of the partitions that its client reads from the side.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::offsets::Commit;
 use super::twin::Twin;
 use crate::failover::GroupKey;
+use crate::repoint::commits::Commit;
 use crate::topics::{ClusterTopic, Topic};
 
 /// A connection that has seen this many twins starts afresh.
@@ -15,35 +16,42 @@ const MOST_TWINS: usize = 1 << 14;
 const REPORT_GROUP_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(crate) struct TwinReader {
+pub(crate) struct SideReader {
     /// The last Fetch was answered from the side. The next goes to the broker, so neither starves.
     pub is_brokers_turn: bool,
-    /// The starts of logs in which the client's offset was too low, by the topic's id.
-    log_starts: HashMap<(Uuid, Twin), i64>,
+    /// Visible offsets that hold no record, by the topic's id.
+    gaps: HashMap<(Uuid, Twin), Range<i64>>,
     /// A group and a generation, and what both clusters have of its commits.
     copied: (Option<(GroupKey, i32)>, HashMap<(ClusterTopic, Twin), Commit>),
     reported: Option<(GroupKey, Instant)>,
 }
 
-impl TwinReader {
+impl SideReader {
     pub fn held(&self) -> usize {
-        64 * (self.log_starts.capacity() + self.copied.1.capacity())
+        64 * (self.gaps.capacity() + self.copied.1.capacity())
     }
 
-    /// An offset from an outage may lie below the log's start. OFFSET_OUT_OF_RANGE would have the
-    /// client skip to the end, so the log is read from its start.
+    /// An offset may lie below a log's start, or in a part of an old segment that is gone.
+    /// OFFSET_OUT_OF_RANGE would have the client skip to the end, so it gets the next record.
     pub fn offset_to_fetch(&self, topic: &Topic, twin: Twin, asked: i64) -> i64 {
-        self.log_starts.get(&(topic.id, twin)).map_or(asked, |start| asked.max(*start))
+        self.gaps
+            .get(&(topic.id, twin))
+            .filter(|gap| gap.contains(&asked))
+            .map_or(asked, |gap| gap.end)
     }
 
-    /// A Fetch was out of range. False if the client is to hear of it; otherwise the next is tried
-    /// from the log's start.
-    pub fn try_from_start(&mut self, topic: &Topic, twin: Twin, log_start: i64) -> bool {
-        let is_new = log_start > self.log_starts.remove(&(topic.id, twin)).unwrap_or(0);
-        if self.log_starts.len() >= MOST_TWINS {
-            self.log_starts.clear();
+    /// A Fetch has failed, and these offsets hold no record. False if that was known, so that the
+    /// failure has another cause.
+    pub fn skip(&mut self, topic: &Topic, twin: Twin, mut gap: Range<i64>) -> bool {
+        let known = self.gaps.remove(&(topic.id, twin)).unwrap_or_default();
+        let is_new = !gap.is_empty() && (gap.start < known.start || known.end < gap.end);
+        if (known.start..=known.end).contains(&gap.start) {
+            gap.start = known.start;
         }
-        self.log_starts.extend(is_new.then_some(((topic.id, twin), log_start)));
+        if self.gaps.len() >= MOST_TWINS {
+            self.gaps.clear();
+        }
+        self.gaps.extend(is_new.then_some(((topic.id, twin), gap)));
         is_new
     }
 

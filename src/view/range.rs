@@ -133,9 +133,31 @@ impl RangeView {
         self.role == Role::Unified
     }
 
-    /// The partition that a client writes to with this index, and which of its twins the index is.
-    pub fn written_partition(&self, visible: i32) -> Twin {
-        if self.is_unified() { Twin::of(visible) } else { Twin { partition: visible, cluster: 0 } }
+    /// The partition that a client's index stands for.
+    pub fn twin_of(&self, visible: i32) -> Twin {
+        if self.is_unified() {
+            Twin::of(visible)
+        } else {
+            Twin { partition: visible, cluster: self.cluster }
+        }
+    }
+
+    /// The index under which the client sees a partition of the connection's cluster.
+    pub fn show_near(&self, partition: i32) -> i32 {
+        if self.is_unified() {
+            Twin { partition, cluster: self.cluster }.visible()
+        } else {
+            partition
+        }
+    }
+
+    /// Whether some of the topic's partitions or offsets are not the broker's own.
+    pub fn reads_aside(&self, topic: &Topic) -> bool {
+        self.is_unified() || topic.history().is_some()
+    }
+
+    pub fn serves(&self, cluster: usize, topic: &Topic, now: std::time::Instant) -> bool {
+        self.routing.serves(cluster, topic, now)
     }
 
     /// For a request that has to reach the very partition that it names.

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Instant;
 
-use crate::failover::{Activation, Copies, GroupStarts, PendingReset};
+use crate::failover::{Activation, Copies, GroupKey, GroupStarts, PendingReset};
 use crate::policy::{Limits, PartitionReservations, Rule};
 use crate::producer::ProducerTable;
 use crate::replicas::Unsettled;
-use crate::repoint::Holds;
+use crate::repoint::{Holds, Leases, commits};
 use crate::routing::{Broker, BrokerAddr, Endpoints, PortMap, Range};
 use crate::throttle::Quotas;
-use crate::topics::{Catalog, Directory};
-use crate::unified::LogEnds;
+use crate::topics::{Catalog, Directory, Topic};
+use crate::unified::{LogEnds, Twin};
 
 /// A broker's versions, by API key.
 pub(crate) type Versions = BTreeMap<i16, RangeInclusive<i16>>;
@@ -66,6 +67,7 @@ pub(crate) struct RoutingSnapshot {
     pub unsettled: Arc<Unsettled>,
     pub holds: Arc<Holds>,
     pub ends: Arc<LogEnds>,
+    pub leases: Arc<Leases>,
     pub producers: Arc<ProducerTable>,
 }
 
@@ -85,6 +87,30 @@ impl RoutingSnapshot {
     /// Whether a range leads to whichever cluster is active.
     pub fn follows_active(&self, range: Range) -> bool {
         self.is_pair() && matches!(range, Range::Producer | Range::Unified)
+    }
+
+    /// False while a name's offsets on a cluster are unknown, or may have changed unseen.
+    pub fn serves(&self, cluster: usize, topic: &Topic, now: Instant) -> bool {
+        !topic.is_being_cut() && self.leases.has_held(cluster, topic.is_continuous(), now, now)
+    }
+
+    /// The visible offset that `latest` means for a group with no commit, if not the log's end.
+    /// `topic` is on the twin's cluster.
+    pub fn start_of(
+        &self,
+        group: GroupKey,
+        topic: &Topic,
+        Twin { partition, cluster }: Twin,
+    ) -> Option<i64> {
+        let prefix = self.clusters[cluster].directory.cluster_prefix();
+        match topic.history() {
+            Some(history) => {
+                commits::start_of(history, partition, group, (&self.starts, cluster, prefix))
+            }
+            None => {
+                Some(self.starts.get(group, &topic.pair_name)?.offset(cluster, topic.id, partition))
+            }
+        }
     }
 
     pub fn has_unified(&self) -> bool {

@@ -10,7 +10,10 @@
  *   client_prefix: string, ranges: Range[], clusters: Cluster[], pinned: boolean,
  *   reloads: {source: string, at: number, error: string | null}[],
  *   warnings: {kind: string, count: number, details: string[], fix: string}[],
- *   pending: {name: string, from: string | null, to: string | null}[]}} Status
+ *   old_topics: {alias: string, cluster: string, topic: string, readers: string[] | null,
+ *     is_deletable: boolean}[],
+ *   pending: {name: string, from: string | null, to: string | null,
+ *     reason: string | null}[]}} Status
  * @typedef {{scope: string, name: string, direction: string, limit: number | null,
  *   rates: number[]}} Series
  * @typedef {{interval_seconds: number, series: Series[],

@@ -36,7 +36,7 @@ export function showOverview(status, certificates) {
 }
 
 /** @type {(status: Status, certificates: Certificate[]) => Generator<string>} */
-function* worries({ clusters, pinned, reloads, pending, warnings, now }, certificates) {
+function* worries({ clusters, pinned, reloads, pending, old_topics, warnings, now }, certificates) {
   for (const [place, { code, up, active, problem, sync_error }] of clusters.entries()) {
     if (!up) yield `Cluster ${code} is down: ${problem ?? "it has not answered yet"}`;
     else if (sync_error) yield `The last sync of ${code} failed: ${sync_error}`;
@@ -47,8 +47,14 @@ function* worries({ clusters, pinned, reloads, pending, warnings, now }, certifi
   for (const { source, error } of reloads) {
     if (error) yield `Reloading ${source} failed, so the last good version is in force: ${error}`;
   }
-  for (const { name, to } of pending) {
-    yield `${name} moves to ${to ?? "its plain topic"} once its consumers have stopped.`;
+  for (const { name, to, reason } of pending) {
+    if (reason) yield `The change of ${name} is pending: ${reason}.`;
+    else yield `${name} moves to ${to ?? "its plain topic"} once its consumers have stopped.`;
+  }
+  for (const { alias, cluster, topic, readers, is_deletable } of old_topics) {
+    const use = readers?.length ? `is still read by ${readers.join(", ")}` : "may still be in use";
+    const state = is_deletable ? "can be deleted" : use;
+    yield `${alias} has left ${topic} on ${cluster}, which ${state}.`;
   }
   for (const { count: all, details, fix } of warnings) {
     const more = all > details.length ? `, and ${all - details.length} more` : "";

@@ -28,7 +28,11 @@ pub(super) async fn run(control: Arc<Control>) {
         };
 
         let (settings, naming) = (api.clone(), config.naming.clone());
-        let outcome = worker.run(move || table_api::fetch(&settings, &naming, had_some)).await;
+        let mut outcome = worker.run(move || table_api::fetch(&settings, &naming, had_some)).await;
+        outcome
+            .iter_mut()
+            .flat_map(|polled| &mut polled.usable)
+            .for_each(|alias| alias.continuous = api.continuous);
         let asked_to_wait = outcome.as_ref().err().and_then(table_api::Error::retry_after);
         if let Ok(next) = &outcome {
             look_behind(&control, &next.usable).await;

@@ -225,6 +225,7 @@ fn aliases(rows: &[Row], naming: &Naming) -> InstanceAliases {
         name,
         topic,
         force: false,
+        continuous: false,
         source: AliasSource::Instance,
     });
     InstanceAliases { usable: usable.collect(), set_aside }

@@ -34,7 +34,8 @@ pub(super) fn next_action(
     let is_offered =
         state.routing.clusters.iter().all(|view| view.directory.by_pair_name(pair_name).is_some());
     let action = state.shared.copies.get(pair_name)?.next_action(facts)?;
-    (is_offered || action == CopyAction::Forget).then_some(action)
+    let is_awaited = || state.repointer.move_targets().any(|target| **target == *pair_name);
+    (is_offered || is_awaited() || action == CopyAction::Forget).then_some(action)
 }
 
 /// Does what these topics' copies need, as far as the clusters answer, and returns what failed.

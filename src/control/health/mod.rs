@@ -60,6 +60,7 @@ pub(super) async fn run(control: Arc<Control>, cluster: usize) {
         let outcome = prober.probe(topic.as_mut()).await.map_err(|error| format!("{error:#}"));
         tell_new_cause(&config.clusters[cluster].code, &outcome, &mut told);
         control.update(|state| state.probed(cluster, outcome, began, clock::instant()));
+        control.routing().leases.note_probe(began, clock::instant());
         let next = (began + interval).max(clock::instant() + interval / 10);
         match &mut topic {
             Some(topic) => topic.follow(&control, next).await,

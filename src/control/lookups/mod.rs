@@ -1,6 +1,7 @@
 //! Does for connections what their frames wait for, and takes note of their hints.
 
 mod creation;
+mod side;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use tokio::time::{Duration, timeout};
 use tracing::warn;
 
 use super::shared::Control;
-use super::{catalog, copies, starts, unified};
+use super::{catalog, copies, moves, starts, unified};
 use crate::client::configs;
 use crate::client::groups::Group;
 use crate::client::partitions::Layout;
@@ -47,7 +48,7 @@ fn take_hints(control: &Control, hints: impl IntoIterator<Item = (usize, Hint)>)
             match hint {
                 Hint::Stale => control.syncs[cluster].wanted.notify_one(),
                 Hint::Used(pair_name) => state.change_copies(&pair_name, |_| {}),
-                Hint::UnifiedGroup(id) => drop(control.unified.groups.get(&id, true)),
+                Hint::UnifiedGroup(id) => drop(control.unified_groups.get(&id, true)),
                 Hint::Fetched { reset, partition } => {
                     let reset = Arc::make_mut(&mut state.shared.resets).get_mut(&reset);
                     reset.into_iter().for_each(|reset| reset.note_fetch(partition));
@@ -83,8 +84,11 @@ async fn look_up(control: &Control, cluster: usize, mut lookup: Lookup) -> Looku
         });
     }
     let mut found = LookupResult { is_complete: true, ..LookupResult::default() };
+    if !lookup.unserved.is_empty() {
+        moves::await_service(control, cluster, &lookup.unserved).await;
+    }
     if let Some(side) = lookup.side.take() {
-        found.side = unified::look_up(control, cluster, side).await;
+        found.side = side::look_up(control, cluster, side).await;
     }
     found.synced = lookup.sync && sync_for_client(control, cluster).await;
     copies::note_deleted(control, cluster, &lookup.deleted);

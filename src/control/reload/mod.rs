@@ -152,7 +152,17 @@ pub(super) async fn look_behind(control: &Control, next: &[Alias]) {
         };
         let gone =
             state.shared.bindings.names.keys().filter(|name| !kept.contains(name) && is_held(name));
-        gone.filter_map(|name| state.config.naming.plain_topic(name).ok()).collect()
+        // A continuous move is judged by both topics' partitions.
+        let moving = next
+            .iter()
+            .filter(|a| a.continuous && state.shared.bindings.target(&a.name) != Some(&a.topic));
+        let ends = moving.flat_map(|alias| {
+            let from = state.shared.bindings.target(&alias.name).cloned();
+            from.or(state.config.naming.plain_topic(&alias.name).ok())
+                .into_iter()
+                .chain([alias.topic.clone()])
+        });
+        gone.filter_map(|name| state.config.naming.plain_topic(name).ok()).chain(ends).collect()
     };
     if !plain.is_empty() {
         let _else_the_catalog_decides =

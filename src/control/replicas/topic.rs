@@ -35,6 +35,8 @@ pub(in crate::control) struct StateTopic {
     /// Ends when another replica may have written.
     growth: Option<BoxFuture<'static, anyhow::Result<BrokerConnection>>>,
     idle: Option<BrokerConnection>,
+    /// When the last write began that held all that this replica had to say.
+    written_at: Option<Instant>,
 }
 
 impl StateTopic {
@@ -49,6 +51,7 @@ impl StateTopic {
             is_compacted: None,
             growth: None,
             idle: None,
+            written_at: None,
         }
     }
 
@@ -122,6 +125,7 @@ impl StateTopic {
 
     fn start_over(&mut self) {
         self.mirror.reset();
+        self.written_at = None;
         (self.next_offset, self.is_compacted, self.growth, self.idle) = (None, None, None, None);
     }
 
@@ -160,6 +164,7 @@ impl StateTopic {
         drop(known);
         let (changes, unreadable) =
             (self.mirror.take_changes(clock::instant()), self.explain_unreadable());
+        let is_whole = changes.is_some();
         control.update(|state| {
             changes.into_iter().for_each(|changes| state.hear(self.cluster, changes, clock::now()));
             let cluster = &mut state.clusters[self.cluster];
@@ -170,6 +175,12 @@ impl StateTopic {
             }
             cluster.unreadable_state = unreadable;
         });
+        if let Some(began) = self.written_at.filter(|_| is_whole) {
+            let is_renewed = control.routing().leases.renew(self.cluster, began, clock::instant());
+            let is_awaited = is_renewed
+                || !control.routing().clusters[self.cluster].directory.being_cut().is_empty();
+            is_awaited.then(|| control.update(|_| {}));
+        }
         Ok(())
     }
 
@@ -210,6 +221,9 @@ impl StateTopic {
         }
         drop(batches);
         self.mirror.note_written(outbox, too_large, began);
+        if self.mirror.may_write() && self.mirror.too_large().is_none() {
+            self.written_at = Some(began);
+        }
         Ok(())
     }
 

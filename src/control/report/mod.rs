@@ -5,7 +5,8 @@ pub(super) mod status;
 mod warnings;
 
 use status::{
-    AliasRow, BrokerStatus, ClusterStatus, PendingRepoint, RangeStatus, Status, TopicRow,
+    AliasRow, BrokerStatus, ClusterStatus, OldTopicStatus, PendingRepoint, RangeStatus, Status,
+    TopicRow,
 };
 
 use super::shared::Control;
@@ -53,7 +54,11 @@ pub(crate) fn status(control: &Control) -> Status {
         name: format!("{prefix}{}", pending.name),
         from: pending.from.as_deref().map(Into::into),
         to: pending.to.as_deref().map(Into::into),
-        held_by: routing.holds.clients(&pending.name),
+        held_by: match pending.reason {
+            Some(_) => routing.holds.clients(&crate::repoint::strict_hold(&pending.name)),
+            None => routing.holds.clients(&pending.name),
+        },
+        reason: pending.reason.clone(),
     });
     Status {
         version: env!("CARGO_PKG_VERSION").into(),
@@ -67,9 +72,45 @@ pub(crate) fn status(control: &Control) -> Status {
         replicas: 1 + state.peers.live(clock::instant()),
         reloads: state.reloads.values().cloned().collect(),
         pending: pending.collect(),
+        old_topics: (0..state.clusters.len()).flat_map(|index| old_topics(&state, index)).collect(),
         behind_at_switch: state.behind_at_switch.clone(),
         warnings: warnings::all(&state).into_iter().filter(|warning| warning.count > 0).collect(),
     }
+}
+
+fn old_topics(state: &ControlState, index: usize) -> Vec<OldTopicStatus> {
+    let (cluster, naming) = (&state.clusters[index], &state.config.naming);
+    let watched = state.routing.ends.watched(index, clock::instant());
+    let all = state.routing.clusters[index].directory.moved().iter().flat_map(|topic| {
+        let old = topic.history().into_iter().flat_map(|history| history.old_topics());
+        old.map(move |old| (topic, old))
+    });
+    let status = |(topic, old): (&std::sync::Arc<crate::topics::Topic>, &ClusterTopic)| {
+        let swept = cluster
+            .old_topics
+            .get(topic.short())
+            .and_then(|all| all.iter().find(|swept| swept.name == *old));
+        let shown = |id: &String| id.strip_prefix(&naming.group_prefix).unwrap_or(id).to_owned();
+        let readers = swept
+            .and_then(|swept| swept.readers.as_ref())
+            .map(|all| Vec::from_iter(all.iter().map(shown)));
+        let (is_being_read, stray_records) = (
+            watched.iter().any(|(name, _)| name == old),
+            swept.map_or(0, |swept| swept.stray_records),
+        );
+        OldTopicStatus {
+            alias: topic.client.to_string(),
+            cluster: cluster.code.to_string(),
+            topic: old.to_string(),
+            is_deletable: readers.as_ref().is_some_and(Vec::is_empty)
+                && !is_being_read
+                && stray_records == 0,
+            readers,
+            is_being_read,
+            stray_records,
+        }
+    };
+    all.map(status).collect()
 }
 
 fn cluster_status(state: &ControlState, index: usize) -> ClusterStatus {
@@ -120,12 +161,19 @@ pub(crate) fn aliases(control: &Control) -> Vec<AliasRow> {
     let rows = alias_states(&state).map(|(name, topic, alias_state)| {
         let is_from_instance =
             repointer.sources.wanted(name).is_some_and(|a| a.source == AliasSource::Instance);
+        let binding = state.shared.bindings.names.get(name);
         AliasRow {
             name: format!("{prefix}{name}"),
             topic: topic.to_string(),
             source: if is_from_instance { "instance" } else { "file" }.into(),
             state: alias_state.into(),
-            is_applying: repointer.is_applying(name) || state.barrier.unsettled.moved.covers(name),
+            continuous: binding.is_some_and(|own| own.continuity.is_some()),
+            has_moved: binding.is_some_and(|own| own.first_move().is_some()),
+            is_applying: repointer.is_applying(name)
+                || state.barrier.unsettled.moved.covers(name)
+                || state.routing.clusters.iter().any(|view| {
+                    view.directory.being_cut().iter().any(|topic| topic.short() == &**name)
+                }),
         }
     });
     let mut rows = Vec::from_iter(rows);

@@ -16,7 +16,7 @@ pub(crate) fn render(control: &Control) -> String {
             control.metrics.failover(&cluster.code, 0);
         }
         for (cluster, pool) in state.clusters.iter().zip(&control.network.load().side_pools) {
-            if state.routing.has_unified() {
+            if state.config.replicas.enabled {
                 scrape.add(SIDE_REQUESTS, &[("cluster", &cluster.code)], pool.calls());
             }
         }

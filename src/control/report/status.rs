@@ -23,6 +23,8 @@ pub(crate) struct Status {
     pub reloads: Vec<Reload>,
     pub pending: Vec<PendingRepoint>,
     #[serde(default)]
+    pub old_topics: Vec<OldTopicStatus>,
+    #[serde(default)]
     pub warnings: Vec<Warning>,
     /// The unified range's groups that had not committed the old cluster's end when this replica last
     /// switched by hand.
@@ -72,7 +74,7 @@ pub(crate) struct BrokerStatus {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Warning {
     /// `state_save`, `state_topic`, `copy_missing`, `copy_different`, `alias_set_aside`,
-    /// `alias_overridden` or `group_starts`.
+    /// `alias_overridden`, `group_starts`, `cut` or `stray_records`.
     pub kind: String,
     /// How many of this kind there are.
     pub count: usize,
@@ -81,7 +83,23 @@ pub(crate) struct Warning {
     pub fix: String,
 }
 
-/// A re-point that is held until the alias's consumers have stopped.
+/// A topic that a continuous alias has left, and still shows.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct OldTopicStatus {
+    /// As clients see it.
+    pub alias: String,
+    pub cluster: String,
+    pub topic: String,
+    /// The groups that have records of it yet to read. Nothing if they cannot be listed.
+    pub readers: Option<Vec<String>>,
+    /// Whether a client of this replica has read from it within 30 s.
+    pub is_being_read: bool,
+    /// How many records were written to it after the cut. Clients do not see those.
+    pub stray_records: i64,
+    pub is_deletable: bool,
+}
+
+/// A change of an alias that waits.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct PendingRepoint {
     /// As clients see it.
@@ -91,6 +109,9 @@ pub(crate) struct PendingRepoint {
     /// The client ids that hold it on this replica.
     #[serde(default)]
     pub held_by: Vec<String>,
+    /// Nothing if it waits for the alias's consumers to stop.
+    #[serde(default)]
+    pub reason: Option<String>,
 }
 
 /// One cluster's copy of a topic.
@@ -119,6 +140,11 @@ pub(crate) struct AliasRow {
     pub source: String,
     /// `connected`, `disconnected` (the topic does not exist) or `pending` (a held re-point).
     pub state: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continuous: bool,
+    /// Whether its clients' offsets rest on a continuous move.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_moved: bool,
     /// Whether a change to it has yet to be confirmed by every replica.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_applying: bool,

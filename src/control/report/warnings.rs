@@ -24,7 +24,24 @@ pub(super) fn all(state: &ControlState) -> Vec<Warning> {
         state.shared.starts.is_full().then(|| "the table of groups' starts is full".into());
     let [missing, different] = copy_faults(state);
     let make_copies = "run `hermes-bridge topics copy`, or set `failover.copy_topics = \"all\"`";
+    let cuts = state.clusters.iter().flat_map(|cluster| {
+        cluster.cut_errors.iter().map(move |(name, why)| {
+            format!("{prefix}{name} is not served on {}: {why}", cluster.code)
+        })
+    });
+    let strays = state.clusters.iter().flat_map(|cluster| {
+let all = cluster.old_topics.iter().flat_map(|(name, all)| all.iter().map(move |old| (name, old)));
+all.filter(|(_, old)| old.stray_records > 0).map(move |(name, old)| {
+format!("{} on {} has {} records from after {prefix}{name} left it, which its clients do not see", old.name, cluster.code, old.stray_records)
+})
+});
     vec![
+        warning("cut", cuts, "repair the new topic, or point the alias back"),
+        warning(
+            "stray_records",
+            strays,
+            "have their producer use the alias, and read them from the topic itself",
+        ),
         warning("state_save", state.save_error.iter().cloned(), "make room, or change `state_dir`"),
         warning("state_topic", state_topics, "see the log"),
         warning("copy_missing", missing.into_iter(), make_copies),

@@ -1,5 +1,6 @@
 //! Records where each group starts on both clusters, for [`crate::failover::GroupStart`].
 
+use super::side;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,8 @@ use crate::client::partitions::{Layout, Partition, Position};
 use crate::clock;
 use crate::failover::{GroupKey, GroupStart, GroupStarts, PendingReset, StartOffsets};
 use crate::session::Uncommitted;
-use crate::topics::{ClusterTopic, Topic};
+use crate::topics::{ClusterTopic, ShortName, Topic};
+use crate::unified::Twin;
 
 /// How long a joining consumer waits for each cluster.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -105,28 +107,34 @@ pub(super) async fn resolve(
         asked.iter().map(|one| (one.group, one.topic.pair_name.clone())).collect(),
     )
     .await;
-    let partitions =
-        asked.iter().flat_map(|one| one.partitions.iter().map(|p| (one.topic.cluster.clone(), *p)));
-    let log_starts = log_starts(control, cluster, &Vec::from_iter(partitions)).await;
+    let twin = |topic: &Topic, partition| (topic.pair_name.clone(), Twin { partition, cluster });
+    let earliest =
+        asked.iter().flat_map(|one| one.partitions.iter().map(|p| (twin(&one.topic, *p), -2)));
+    let log_starts = side::offsets::at_times(control, &Vec::from_iter(earliest), 0).await;
     let (mut agreed, mut resets, routing) = (HashMap::new(), Vec::new(), control.routing());
     for Uncommitted { client, group, topic, partitions } in asked {
-        let Some(start) = routing.starts.get(*group, &topic.pair_name) else { continue };
+        let start = routing.starts.get(*group, &topic.pair_name);
         // Its end is not known, and no producer has been sent there: a placeholder stands for it.
-        let is_unknown = start.offsets[cluster].is_none()
-            && start.time_to_find(cluster, routing.activation).is_none();
+        let is_unknown = topic.history().is_none()
+            && start.is_some_and(|start| {
+                start.offsets[cluster].is_none()
+                    && start.time_to_find(cluster, routing.activation).is_none()
+            });
         if is_unknown && !control.state().clusters[cluster].is_answering() {
             continue;
         }
         let mut open = BTreeMap::new();
         for &partition in partitions {
-            let offset = start.offset(cluster, topic.id, partition);
-            let first = log_starts.get(&(topic.cluster.clone(), partition)).copied();
+            let Some(offset) = routing.start_of(*group, topic, Twin { partition, cluster }) else {
+                continue;
+            };
+            let first = log_starts.get(&twin(topic, partition)).map(|(first, _)| *first);
             match first.filter(|first| offset <= *first) {
                 Some(first) => _ = agreed.insert((*group, topic.cluster.clone(), partition), first),
                 None => _ = open.insert(partition, offset),
             }
         }
-        resets.extend((!open.is_empty()).then(|| (*client, *group, topic.cluster.clone(), open)));
+        resets.extend((!open.is_empty()).then(|| (*client, *group, topic.short().into(), open)));
     }
     share_resets(control, cluster, resets).await;
     agreed
@@ -136,7 +144,7 @@ pub(super) async fn resolve(
 pub(super) async fn share_resets(
     control: &Control,
     cluster: usize,
-    new: Vec<(u64, GroupKey, ClusterTopic, BTreeMap<i32, i64>)>,
+    new: Vec<(u64, GroupKey, ShortName, BTreeMap<i32, i64>)>,
 ) {
     if new.is_empty() {
         return;

@@ -1,13 +1,13 @@
 //! What is known of one cluster.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use crate::failover::Health;
 use crate::policy::PartitionReservations;
 use crate::routing::{Broker, BrokerAddr};
-use crate::topics::{Catalog, ClusterTopic, TopicConfig, TopicMetadata};
+use crate::topics::{Catalog, ClusterTopic, ShortName, TopicConfig, TopicMetadata};
 use crate::view::Versions;
 
 #[derive(Default)]
@@ -32,6 +32,19 @@ pub(crate) struct ClusterState {
     pub unreadable_state: Option<String>,
     /// What else is wrong with its state topic, although the cluster works.
     pub state_error: Option<String>,
+    /// Why these names' last cuts could not be made.
+    pub cut_errors: BTreeMap<ShortName, String>,
+    /// As of the last sweep.
+    pub old_topics: BTreeMap<ShortName, Vec<OldTopic>>,
+}
+
+/// A topic that holds old segments of a name.
+pub(crate) struct OldTopic {
+    pub name: ClusterTopic,
+    /// The groups that have records of it yet to read. Nothing if they cannot be listed.
+    pub readers: Option<Vec<String>>,
+    /// How many were written to it after the cut.
+    pub stray_records: i64,
 }
 
 impl ClusterState {

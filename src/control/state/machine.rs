@@ -14,7 +14,7 @@ use crate::clock::Now;
 use crate::config::Config;
 use crate::failover::{CopyRecord, Health, PairFacts, ResetTimer};
 use crate::replicas::{Barrier, Change, Peers, ReplicatedState, Ticket};
-use crate::repoint::{Repointer, Surroundings};
+use crate::repoint::{ClusterFacts, MoveFacts, Repointer, Surroundings};
 use crate::topics::{ClusterTopic, NameSet};
 use crate::view::RoutingSnapshot;
 
@@ -156,7 +156,24 @@ impl ControlState {
         let is_confirmed = |(_, ticket): &(_, Ticket)| {
             self.barrier.is_confirmed(*ticket, &self.peers, now.instant)
         };
+
+        let clusters =
+            (0..self.clusters.len()).filter(|_| self.config.replicas.enabled).map(|index| {
+                ClusterFacts {
+                    code: &self.clusters[index].code,
+                    prefix: &self.config.clusters[index].prefix,
+                    catalog: &self.clusters[index].catalog,
+                    has_lease: self.clusters[index].health.is_up()
+                        && self.routing.leases.has_held(index, true, now.instant, now.instant),
+                    histories: &self.shared.histories[index],
+                }
+            });
         let around = Surroundings {
+            moves: MoveFacts {
+                clusters: clusters.collect(),
+                has_format_1: self.peers.has_format_1(now.instant),
+                known_to_all: self.peers.revision_of_all(now.instant),
+            },
             bindings: &self.shared.bindings,
             naming: &self.config.naming,
             catalog: &self.clusters[0].catalog,
@@ -205,6 +222,9 @@ impl ControlState {
             }
         }
         self.shared.merge(records, now.unix);
+        self.peers.keep_proposals(|cluster, name, history| {
+            self.shared.is_next_cut(cluster, name, history)
+        });
         self.has_shared_state = true;
         if self.shared.activation != before.activation {
             let (active, pinned) =

@@ -6,6 +6,6 @@ mod machine;
 mod snapshot;
 mod stored;
 
-pub(crate) use cluster::ClusterState;
+pub(crate) use cluster::{ClusterState, OldTopic};
 pub(crate) use machine::{ControlState, Reload};
 pub(crate) use stored::Stored;

@@ -9,6 +9,7 @@ use super::cluster::ClusterState;
 use crate::config::Config;
 use crate::producer::ProducerTable;
 use crate::replicas::{Barrier, ReplicatedState};
+use crate::repoint::Leases;
 use crate::topics::Directory;
 use crate::view::{ClusterView, RoutingSnapshot};
 
@@ -54,6 +55,10 @@ pub(super) fn next(
         unsettled: barrier.unsettled.clone(),
         holds: before.map(|routing| routing.holds.clone()).unwrap_or_default(),
         ends: before.map(|routing| routing.ends.clone()).unwrap_or_default(),
+        leases: before.map_or_else(
+            || Leases::new(config.replicas.enabled, now).into(),
+            |routing| routing.leases.clone(),
+        ),
         producers: before.map_or_else(
             || ProducerTable::new(sources.seed).into(),
             |routing| routing.producers.clone(),
@@ -83,12 +88,17 @@ fn view(before: Option<&ClusterView>, sources: Sources, index: usize) -> Cluster
     let (known, cluster) = (&sources.clusters[index], &config.clusters[index]);
     let is_current = |view: &&ClusterView| {
         Arc::ptr_eq(&view.catalog, &known.catalog)
-            && view.directory.is_built_from(&config.naming, &shared.bindings)
+            && view.directory.is_built_from(
+                &config.naming,
+                &shared.bindings,
+                &shared.histories[index],
+            )
     };
     let build = || {
         Directory::new(
             config.naming.clone().into(),
             shared.bindings.clone(),
+            shared.histories[index].clone(),
             &cluster.prefix,
             &known.catalog,
         )

@@ -21,7 +21,8 @@ use crate::replicas::ReplicatedState;
 use crate::repoint::{HOLD, Overridden};
 use crate::topics::{Catalog, NameSet};
 
-const FORMAT: u64 = 1;
+/// `state.json` has format 2 only once an alias has moved, so that an earlier release runs until then.
+const FORMAT: u64 = 2;
 const STATE: &str = "state.json";
 const CATALOG: &str = "catalog.json";
 /// Room for the most aliases that the bridge takes, with the longest names.
@@ -94,8 +95,17 @@ impl Store {
         let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
         let Stored { shared: agreed, overridden, catalogs, holds: readers, is_running } = take();
         let read_at = if readers.0.is_empty() { 0 } else { clock::now().unix };
-        let state = StateFile { format: FORMAT, agreed, overridden, readers, read_at, is_running };
-        let catalog = CatalogFile { format: FORMAT, clusters: catalogs };
+        let has_moves =
+            agreed.bindings.names.values().any(|binding| binding.first_move().is_some());
+        let state = StateFile {
+            format: if has_moves { FORMAT } else { 1 },
+            agreed,
+            overridden,
+            readers,
+            read_at,
+            is_running,
+        };
+        let catalog = CatalogFile { format: 1, clusters: catalogs };
         self.write(STATE, state, &mut saved.state).and(self.write(
             CATALOG,
             catalog,

@@ -95,6 +95,10 @@ impl Groups {
 }
 
 impl UnifiedGroup {
+    pub(super) fn key(&self) -> crate::failover::GroupKey {
+        crate::failover::GroupKey::of(&self.id)
+    }
+
     pub(super) fn note_difference(&self) {
         self.differs.store(true, Relaxed);
     }
@@ -158,7 +162,7 @@ impl UnifiedGroup {
 pub(in crate::control) async fn run(control: Arc<Control>) {
     loop {
         sleep(CHECK_EVERY).await;
-        let groups = control.unified.groups.sweep(clock::instant());
+        let groups = control.unified_groups.sweep(clock::instant());
         if is_answering(&control, 0) && is_answering(&control, 1) {
             let each = Vec::from_iter(groups.iter().map(|group| group.keep_up(&control)));
             futures_util::stream::iter(each).buffer_unordered(4).count().await;

@@ -14,10 +14,12 @@ use super::{is_answering, topic_on};
 use crate::client::groups::Group;
 use crate::client::partitions::Partition;
 use crate::control::shared::Control;
+use crate::control::side::offsets::visible_commits;
 use crate::control::starts;
 use crate::failover::GroupKey;
+use crate::repoint::commits::{self, Commit};
 use crate::session::{TwinKey, Uncommitted};
-use crate::unified::{Commit, OffsetCopy, Twin, merge};
+use crate::unified::{OffsetCopy, Twin, merge};
 
 /// How long a client waits for each step. The far cluster's are not essential.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -77,11 +79,17 @@ impl Offsets<'_> {
 
     async fn read(&self, store: Store) -> anyhow::Result<Commits> {
         let commits = self.call(store, |group| async move { group.commits().await }).await?;
-        let directory = &self.control.routing().clusters[store.cluster()].directory;
-        let shown = commits.into_iter().filter_map(|((name, partition), commit)| {
-            let twin = Twin { partition, cluster: store.twins_of };
-            Some(((directory.by_cluster_name(&name)?.pair_name.clone(), twin), commit))
-        });
+        let (routing, key) = (self.control.routing(), (!store.is_copy).then(|| self.group.key()));
+        let directory = &routing.clusters[store.cluster()].directory;
+        let is_cutting = |(name, _): &Partition| {
+            directory.by_any_name(name).is_some_and(|topic| topic.is_being_cut())
+        };
+        ensure!(!commits.keys().any(is_cutting), "a name is being moved");
+        let shown = visible_commits(directory, key, &commits).into_iter().map(
+            |((pair_name, partition), commit)| {
+                ((pair_name, Twin { partition, cluster: store.twins_of }), commit)
+            },
+        );
         Ok(shown.collect())
     }
 
@@ -101,10 +109,19 @@ impl Offsets<'_> {
     }
 
     async fn write(&self, store: Store, commits: &Commits) -> anyhow::Result<()> {
-        let real = commits.iter().filter_map(|((pair_name, twin), commit)| {
-            let topic = topic_on(self.control, store.cluster(), pair_name)?;
-            Some(((topic.cluster.clone(), twin.partition), commit.clone()))
-        });
+        let mut real = BTreeMap::new();
+        for ((pair_name, twin), commit) in commits {
+            let topic = topic_on(self.control, store.cluster(), pair_name)
+                .filter(|topic| !topic.is_being_cut());
+            let topic = topic.context("a name is being moved")?;
+            let stored = match topic.history() {
+                Some(history) => commits::to_cluster(history, twin.partition, commit),
+                None => vec![(&topic.cluster, commit.clone())],
+            };
+            real.extend(
+                stored.into_iter().map(|(name, commit)| ((name.clone(), twin.partition), commit)),
+            );
+        }
         let real = &Vec::from_iter(real);
         if real.is_empty() {
             Ok(())
@@ -132,14 +149,14 @@ fn merge_all(own: &Commits, copies: &BTreeMap<TwinKey, OffsetCopy>) -> Commits {
 }
 
 /// Nothing unless the near cluster answers. Those of `to_start` that have no offset may get one.
-pub(super) async fn committed(
+pub(in crate::control) async fn committed(
     control: &Control,
     near: usize,
     client: u64,
     id: &StrBytes,
     to_start: Vec<TwinKey>,
 ) -> Option<Commits> {
-    let group = control.unified.groups.get(id, !to_start.is_empty());
+    let group = control.unified_groups.get(id, !to_start.is_empty());
     let offsets = Offsets { control, group: &group };
     let ((own, far_copies), (far_own, copies)) =
         join(offsets.read_both(near), offsets.read_both(1 - near)).await;
@@ -169,13 +186,13 @@ pub(super) async fn committed(
 }
 
 /// The coordinator has the near twins' offsets already. True once the near cluster has the others'.
-pub(super) async fn commit(
+pub(in crate::control) async fn commit(
     control: &Control,
     near: usize,
     id: &StrBytes,
     commits: Vec<(TwinKey, Commit)>,
 ) -> bool {
-    let (group, far) = (control.unified.groups.get(id, true), 1 - near);
+    let (group, far) = (control.unified_groups.get(id, true), 1 - near);
     let (offsets, _not_while_evening_out) =
         (Offsets { control, group: &group }, group.writing.read().await);
     let (of_near, of_far): (Commits, Commits) =
@@ -199,7 +216,7 @@ pub(super) async fn commit(
 }
 
 /// Brings each twin's own cluster and its copy to the commit that counts. With `renew` it writes
-/// every copy again, so that none expires.
+/// every copy again, so that none expires, and restores what has expired.
 pub(super) async fn even_out(
     control: &Control,
     group: &UnifiedGroup,
@@ -211,6 +228,8 @@ pub(super) async fn even_out(
         let (own, copies) = offsets.read_both(twins_of).await;
         let (own, copies) = (own?, copies?);
         let mut merged = merge_all(&own, &copies);
+        // What the own cluster lacks may have just been deleted, and its copy be about to go.
+        merged.retain(|key, _| renew || own.contains_key(key) || copies[key].replaces.is_some());
         let undelivered = merged.iter().filter(|(key, commit)| own.get(key) != Some(commit));
         let undelivered =
             Commits::from_iter(undelivered.map(|(key, commit)| (key.clone(), commit.clone())));
@@ -237,7 +256,7 @@ pub(in crate::control) async fn delete_group(
     id: &StrBytes,
     is_unified: bool,
 ) {
-    let group = control.unified.groups.get(id, false);
+    let group = control.unified_groups.get(id, false);
     let stores = [Store::copy(cluster), Store::copy(1 - cluster), Store::own(1 - cluster)];
     let (offsets, _no_write_in_between) =
         (Offsets { control, group: &group }, group.writing.write().await);
@@ -253,10 +272,18 @@ pub(in crate::control) async fn delete_offsets(
     id: &StrBytes,
     pair_partitions: &[Partition],
 ) {
-    let (group, store) = (control.unified.groups.get(id, false), Store::copy(cluster));
-    let real = pair_partitions.iter().filter_map(|(pair_name, index)| {
-        Some((topic_on(control, store.cluster(), pair_name)?.cluster.clone(), *index))
+    let (group, store) = (control.unified_groups.get(id, false), Store::copy(cluster));
+    let real = pair_partitions.iter().flat_map(|(pair_name, index)| {
+        let topic = topic_on(control, store.cluster(), pair_name);
+        let old = topic
+            .iter()
+            .filter_map(|topic| topic.history())
+            .flat_map(|history| history.old_topics());
+        Vec::from_iter(
+            old.chain(topic.iter().map(|topic| &topic.cluster)).map(|name| (name.clone(), *index)),
+        )
     });
+    let real = BTreeSet::from_iter(real);
     let (real, offsets) = (&Vec::from_iter(real), Offsets { control, group: &group });
     report(id, offsets.call(store, |group| async move { group.delete_offsets(real).await }).await);
 }

@@ -8,11 +8,11 @@ use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use crate::client::groups::{self, Group};
-use crate::client::partitions::{Layout, Position};
 use crate::clock;
 use crate::control::shared::Control;
+use crate::control::side::offsets::{at_times, visible_commits};
 use crate::failover::GroupKey;
-use crate::unified::COPY_SUFFIX;
+use crate::unified::{COPY_SUFFIX, Twin};
 
 /// Twice the interval at which clients commit by default, and a third of their request timeout.
 const LONGEST: Duration = Duration::from_secs(10);
@@ -72,7 +72,7 @@ async fn live_groups(control: &Control, old: usize) -> Option<Vec<Group>> {
     let copied =
         groups.iter().chain(&copies).filter_map(|group| group.id.strip_suffix(COPY_SUFFIX));
     let mut unified = BTreeSet::from_iter(copied.map(str::to_owned));
-    unified.extend(control.unified.groups.ids().iter().map(|id| id.to_string()));
+    unified.extend(control.unified_groups.ids().iter().map(|id| id.to_string()));
     groups.retain(|group| group.is_live() && unified.contains(&*group.id));
     Some(groups)
 }
@@ -80,24 +80,24 @@ async fn live_groups(control: &Control, old: usize) -> Option<Vec<Group>> {
 /// Nothing if that cannot be told now.
 async fn has_read_all(control: &Control, cluster: usize, group: &Group) -> Option<bool> {
     let (routing, names) = (control.routing(), group.topics(None).await.ok()??);
-    let topics =
-        names.iter().filter_map(|name| routing.clusters[cluster].directory.by_cluster_name(name));
-    let topics = Vec::from_iter(topics);
-    let names = Vec::from_iter(topics.iter().map(|topic| topic.cluster.clone()));
-    let layout = Layout::of(&control.side_client(cluster), &names, |_, _| true).await.ok()?;
-    let (firsts, ends) =
-        (layout.offsets(Position::Start).await, layout.offsets(Position::LastStable).await);
-    let committed = group.offsets().await.ok()?;
-    for topic in topics {
-        let start = routing.starts.get(GroupKey::of(&group.id), &topic.pair_name);
-        for index in 0..topic.partitions {
-            let partition = (topic.cluster.clone(), index);
-            let start = start.map_or(0, |start| start.offset(cluster, topic.id, index));
-            let read =
-                committed.get(&partition).copied().unwrap_or(start).max(*firsts.get(&partition)?);
-            if read < *ends.get(&partition)? {
-                return Some(false);
-            }
+    let (directory, key) = (&routing.clusters[cluster].directory, GroupKey::of(&group.id));
+    let topics = Vec::from_iter(names.iter().filter_map(|name| directory.by_any_name(name)));
+    let twins = topics.iter().flat_map(|topic| {
+        (0..topic.partitions).map(move |partition| (topic, Twin { partition, cluster }))
+    });
+    let twins = Vec::from_iter(twins);
+    let at = |time| {
+        Vec::from_iter(twins.iter().map(|(topic, twin)| ((topic.pair_name.clone(), *twin), time)))
+    };
+    let (firsts, ends) = (at_times(control, &at(-2), 1).await, at_times(control, &at(-1), 1).await);
+    let committed = visible_commits(directory, Some(key), &group.commits().await.ok()?);
+    for (topic, twin) in &twins {
+        let commit =
+            committed.get(&(topic.pair_name.clone(), twin.partition)).map(|commit| commit.offset);
+        let read = commit.or(routing.start_of(key, topic, *twin)).unwrap_or(0);
+        let twin = (topic.pair_name.clone(), *twin);
+        if read.max(firsts.get(&twin)?.0) < ends.get(&twin)?.0 {
+            return Some(false);
         }
     }
     Some(true)

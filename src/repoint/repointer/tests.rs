@@ -30,6 +30,7 @@ impl Replica {
             bindings,
             naming: &Naming::default(),
             catalog: &catalog(&["1", "2", "3", "orders"]),
+            moves: MoveFacts::default(),
             polls_instance: false,
             is_any_cluster_up: true,
             has_shared_state: true,

@@ -148,7 +148,7 @@ fn to_client(kind: Blob, blob: &mut Bytes, cx: &Context) -> bool {
 }
 
 fn client_name(name: &str, cx: &Context) -> Option<StrBytes> {
-    let topic = cx.directory().by_cluster_name(name)?;
+    let topic = cx.directory().by_any_name(name)?;
     topics::may_see(cx, &topic).then(|| topic.client.to_wire())
 }
 

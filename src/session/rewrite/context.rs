@@ -1,6 +1,8 @@
 //! What a rewrite can see and ask for while it works on one frame.
 
 use super::twins;
+use kafka_protocol::ResponseError as E;
+use kafka_protocol::messages::ApiKey;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,7 +19,7 @@ use crate::session::lookup::{Altered, Lookup, LookupResult};
 use crate::session::used_topics::UsedTopics;
 use crate::throttle::{Direction, Payer, Throttle};
 use crate::topics::{Directory, Topic};
-use crate::unified::TwinReader;
+use crate::unified::SideReader;
 use crate::view::RangeView;
 
 /// One request may hold thousands of refused parts; the first few tell the story.
@@ -34,7 +36,8 @@ pub(in crate::session) struct SessionState {
     pub(super) subscriptions: Subscriptions,
     pub(super) memberships: Memberships,
     pub(super) guard: FirstBatchGuard,
-    pub(super) twins: Box<TwinReader>,
+    pub(super) side: Box<SideReader>,
+    pub has_produced: bool,
     /// Whether the last JoinGroup was for another protocol than the consumer's, such as Connect's.
     pub(super) joined_other_protocol: bool,
 }
@@ -49,7 +52,8 @@ impl SessionState {
             throttle: Throttle::new(connection),
             memberships: Memberships::new(view.routing.holds.clone()),
             guard: FirstBatchGuard::new(view.routing.producers.clone()),
-            twins: Box::default(),
+            side: Box::default(),
+            has_produced: false,
             joined_other_protocol: false,
         }
     }
@@ -63,7 +67,7 @@ impl SessionState {
             + self.used.memory()
             + self.subscriptions.held()
             + self.guard.held()
-            + self.twins.held()
+            + self.side.held()
     }
 
     /// Whether the next request has to wait for the broker's answer to the last.
@@ -84,9 +88,12 @@ pub(super) struct RequestState {
     pub batches: Vec<SentBatch>,
     /// The group of an OffsetFetch that names only one.
     pub group: Option<GroupKey>,
-    /// The group's start, for each partition whose latest offset a pending reset asks for.
+    /// The group's start, for each partition whose latest offset a pending reset asks for. For
+    /// DeleteRecords, the log's new start where that lies in an old segment.
     pub starts: Vec<(PartitionKey, i64)>,
     pub altered: Vec<Altered>,
+    /// Whether the request needs a lease, and if so that of continuous names.
+    pub lease: Option<bool>,
     /// Which twin the first or only half of a Produce holds.
     pub first_twin: usize,
     pub commits: Option<Box<twins::commit::Commits>>,
@@ -179,6 +186,24 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// For the APIs that deal in offsets, has the frame wait while those are in doubt.
+    pub(super) fn check_served(&mut self, topic: &Topic) -> Result<(), Refusal> {
+        let error = match self.api.key {
+            ApiKey::Produce | ApiKey::Fetch | ApiKey::ListOffsets | ApiKey::DeleteRecords => {
+                E::NotLeaderOrFollower
+            }
+            ApiKey::OffsetCommit | ApiKey::TxnOffsetCommit => E::CoordinatorLoadInProgress,
+            ApiKey::OffsetFetch => E::UnstableOffsetCommit,
+            _ => return Ok(()),
+        };
+        if self.view.serves(self.view.cluster, topic, self.now) {
+            self.request.lease = self.request.lease.max(Some(topic.is_continuous()));
+            return Ok(());
+        }
+        self.want(|lookup| lookup.unserved.push(topic.client.clone()));
+        Err(Refusal::Moving(error))
+    }
+
     /// A frame gets one look-up, but never passes a barrier that has begun meanwhile.
     pub(super) fn is_waiting(&self) -> bool {
         self.lookup.as_ref().is_some_and(|lookup| lookup.barrier || self.found.is_none())
@@ -215,6 +240,14 @@ impl<'a> Context<'a> {
         if !holds || self.state.used.holds(topic) || self.may_begin_to_hold(topic) {
             let holder = holds.then_some(&*self.state.client_id);
             self.state.used.note(topic, holder, self.view, self.events);
+        }
+    }
+
+    /// A transaction or a share group cannot follow a continuous move either.
+    pub(super) fn note_strict_use(&mut self, topic: &Arc<Topic>) {
+        if !self.state.used.holds_strictly(topic) && self.may_begin_to_hold(topic) {
+            self.note_use(topic, true);
+            self.state.used.hold_strictly(topic, &self.state.client_id, self.view);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Fetch.
 
-use super::{starts, topics, twins};
+use super::{side, starts, topics};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -77,8 +77,8 @@ impl Rewrite for FetchRequest {
             cx.throttle(Direction::Consume, &mut local.throttle_time_ms);
             return Verdict::Answer;
         }
-        if cx.view.is_unified() && !topics.is_empty() {
-            return twins::fetch::request(self, &topics, local, cx);
+        if topics.iter().any(|topic| cx.view.reads_aside(topic)) {
+            return side::fetch::request(self, &topics, local, cx);
         }
         Verdict::for_rest(&self.topics)
     }
@@ -91,8 +91,8 @@ impl Rewrite for FetchRequest {
                     partition.diverging_epoch = Default::default();
                 }
             }
-            if cx.view.is_unified() {
-                twins::fetch::response(entry, &topic, cx);
+            if cx.view.reads_aside(&topic) {
+                side::fetch::response(entry, &topic, cx);
             }
             let partitions = entry.partitions.iter_mut();
             deliver(

@@ -20,7 +20,7 @@ pub(super) fn downgrade(api: &Api, id: i32, refused: i16) -> Option<Result<Frame
         let response = ApiVersionsResponse::default()
             .with_error_code(ResponseError::UnsupportedVersion.code())
             .with_api_keys(vec![range]);
-        kafka::encode_response(&response, 0, id, &[])
+        kafka::encode_response(&response, 0, id, &[], &[])
     })
 }
 

@@ -90,6 +90,8 @@ impl Heartbeat<'_> {
         let topics = member.topics(cx.view);
         if cx.api.key == ApiKey::ConsumerGroupHeartbeat {
             starts::record(cx, self.group, &topics);
+        } else if !cx.view.is_idle() {
+            topics.iter().for_each(|topic| cx.note_strict_use(topic));
         }
         members::note_member(cx, self.group, &topics, None);
         if cx.is_waiting() {

@@ -37,8 +37,7 @@ pub(super) fn note_heartbeat(cx: &mut Context, group: &StrBytes, member: &str) {
         None => {}
         Some(None) => cx.state.memberships.subscribe_to_all(key, &cx.state.client_id, cx.now),
         Some(Some(names)) => {
-            let topics =
-                Vec::from_iter(names.iter().filter_map(|n| cx.directory().by_cluster_name(n)));
+            let topics = Vec::from_iter(names.iter().filter_map(|n| cx.directory().by_any_name(n)));
             note_member(cx, group, &topics, None);
         }
     }

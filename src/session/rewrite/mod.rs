@@ -21,8 +21,10 @@ mod nodes;
 mod offsets;
 mod partitions;
 mod produce;
+mod segments;
 mod share;
 mod share_offsets;
+mod side;
 mod starts;
 mod subscriptions;
 mod topics;
@@ -76,6 +78,13 @@ pub(super) struct Sent {
 }
 
 impl Sent {
+    /// If not, a name may have been cut before the broker handled the request.
+    pub fn is_under_lease(&self, now: Instant) -> bool {
+        let has_held = |is_continuous| {
+            self.view.routing.leases.has_held(self.view.cluster, is_continuous, self.at, now)
+        };
+        self.request.lease.is_none_or(has_held)
+    }
     pub fn finish(&self, frame: &Bytes, cx: Context) -> Result<Finished, Malformed> {
         (self.finish)(self, frame, cx)
     }
@@ -141,7 +150,13 @@ fn start<R: Rewrite>(
     };
     Ok(match verdict {
         Verdict::Answer => {
-            let frame = kafka::encode_response(&local, version, correlation_id, &cx.side_records)?;
+            let frame = kafka::encode_response(
+                &local,
+                version,
+                correlation_id,
+                &cx.side_records,
+                &cx.patches,
+            )?;
             Outcome::Answer(frame, cx.not_before)
         }
         Verdict::Close => Outcome::Close(None, None, Close::RefusedUnacknowledged),
@@ -187,6 +202,12 @@ fn finish<R: Rewrite>(sent: &Sent, frame: &Bytes, mut cx: Context) -> Result<Fin
     if let Some(lookup) = cx.take_lookup() {
         return Ok(Err(lookup));
     }
-    let frame = kafka::encode_response(&response, sent.version, sent.correlation_id, &[source])?;
+    let frame = kafka::encode_response(
+        &response,
+        sent.version,
+        sent.correlation_id,
+        &[source],
+        &cx.patches,
+    )?;
     Ok(Ok((frame, cx.not_before)))
 }

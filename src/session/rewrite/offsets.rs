@@ -1,6 +1,6 @@
 //! Groups' committed offsets.
 
-use super::{ids, members, starts, topics, twins};
+use super::{ids, members, segments, starts, topics, twins};
 use kafka_protocol::messages::offset_commit_request::OffsetCommitRequestTopic;
 use kafka_protocol::messages::offset_commit_response::*;
 use kafka_protocol::messages::offset_delete_request::OffsetDeleteRequestTopic;
@@ -64,6 +64,7 @@ impl Rewrite for OffsetCommitRequest {
         if cx.view.is_unified() {
             twins::commit::request(self, &topics, cx);
         }
+        segments::add_old_topics(&mut self.topics, cx);
         Verdict::for_rest(&self.topics)
     }
 
@@ -92,6 +93,7 @@ impl Rewrite for OffsetDeleteRequest {
             &check,
             refused_partitions!(OffsetDeleteResponseTopic, OffsetDeleteResponsePartition),
         );
+        segments::add_old_topics(&mut self.topics, cx);
         Verdict::for_rest(&self.topics)
     }
 
@@ -157,6 +159,7 @@ impl Rewrite for OffsetFetchRequest {
             );
             cx.request.group = Some(GroupKey::of(&self.group_id));
             twins::committed::request(self, cx);
+            self.topics.iter_mut().for_each(|topics| segments::add_old_topics(topics, cx));
             local.error_code = id_check.as_ref().map_or_else(|why| why.code(), |()| 0);
             return id_check.map_or(Verdict::Answer, |()| Verdict::Forward);
         }
@@ -180,12 +183,17 @@ impl Rewrite for OffsetFetchRequest {
             passes
         });
         twins::committed::request(self, cx);
+        self.groups
+            .iter_mut()
+            .flat_map(|group| &mut group.topics)
+            .for_each(|topics| segments::add_old_topics(topics, cx));
         Verdict::for_rest(&self.groups)
     }
 
     fn response(response: &mut Self::Response, local: &Self::Response, cx: &mut Context) {
         twins::committed::response(response, cx);
         let key = cx.request.group.filter(|_| response.error_code == 0);
+        segments::join_commits(&mut response.topics, key, cx);
         reveal_offset_topics!(cx, &mut response.topics, key);
         response.topics.extend(local.topics.clone());
         let (refused, partial): (Vec<_>, Vec<_>) =
@@ -195,6 +203,7 @@ impl Rewrite for OffsetFetchRequest {
         response.groups.retain_mut(|group| {
             let key = (group.error_code == 0).then(|| GroupKey::of(&group.group_id));
             let is_own = ids::reveal(cx, Id::Group, &mut group.group_id.0);
+            segments::join_commits_of_group(&mut group.topics, key, cx);
             reveal_offset_topics!(cx, &mut group.topics, key);
             group.topics.extend(partial.remove(&group.group_id).into_iter().flatten().cloned());
             is_own

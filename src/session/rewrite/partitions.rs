@@ -1,6 +1,6 @@
 //! Requests about partitions that move no records.
 
-use super::{members, messages, starts, topics, twins};
+use super::{members, messages, side, starts, topics, twins};
 use kafka_protocol::messages::delete_records_request::DeleteRecordsTopic;
 use kafka_protocol::messages::delete_records_response::*;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
@@ -59,8 +59,8 @@ impl Rewrite for ListOffsetsRequest {
         self.replica_id = (-1).into();
         let mut far = Vec::new();
         let note = |cx: &mut Context, entry: &mut ListOffsetsTopic, topic: &Arc<Topic>| {
-            if cx.view.is_unified() {
-                far.push(twins::offsets::answer_far(entry, topic, self.isolation_level, cx));
+            if cx.view.reads_aside(topic) {
+                far.push(side::offsets::answer_aside(entry, topic, self.isolation_level, cx));
             }
             let latest = entry.partitions.iter().filter(|asked| asked.timestamp == -1);
             starts::note_latest(cx, topic, latest.map(|asked| asked.partition_index));
@@ -71,7 +71,7 @@ impl Rewrite for ListOffsetsRequest {
             topics::admit_if(cx, &mut self.topics, Right::Read, &Ok(()), note, |e, why| {
                 answer(e, Some(why))
             });
-        if cx.view.is_unified() {
+        if !far.is_empty() {
             local.topics.extend(far.into_iter().filter(|topic| !topic.partitions.is_empty()));
             self.topics.retain(|topic| !topic.partitions.is_empty());
         }
@@ -82,7 +82,7 @@ impl Rewrite for ListOffsetsRequest {
         topics::reveal_with(cx, &mut response.topics, |cx, entry, topic| {
             for answer in &mut entry.partitions {
                 starts::answer_latest(cx, &topic, answer);
-                answer.partition_index = twins::show_near(cx, answer.partition_index);
+                answer.partition_index = cx.view.show_near(answer.partition_index);
             }
         });
         topics::merge(&mut response.topics, local.topics.clone(), |topic| &mut topic.partitions);
@@ -98,9 +98,15 @@ impl Rewrite for OffsetForLeaderEpochRequest {
                 each(&entry.partitions, |p| refused.clone().with_partition(p.partition)),
             )
         });
-        for mut entry in self.topics.extract_if(.., |_| cx.view.is_unified()) {
+        let (view, directory) = (cx.view, cx.directory());
+        let is_aside = |entry: &mut OffsetForLeaderTopic| {
+            directory
+                .by_cluster_name(&entry.topic)
+                .is_some_and(|t| view.reads_aside(&t) || t.is_continuous())
+        };
+        for mut entry in self.topics.extract_if(.., is_aside) {
             topics::reveal_one(cx, &mut entry);
-            let ends = twins::offsets::epoch_ends(&entry);
+            let ends = side::offsets::epoch_ends(&entry);
             local.topics.push(
                 OffsetForLeaderTopicResult::default().with_topic(entry.topic).with_partitions(ends),
             );
@@ -117,17 +123,24 @@ impl Rewrite for OffsetForLeaderEpochRequest {
 impl Rewrite for DeleteRecordsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         let check = twins::refuse(cx);
-        local.topics = topics::admit(cx, &mut self.topics, Right::Admin, &check, |entry, why| {
-            let partitions = each(&entry.partitions, |partition| {
-                DeleteRecordsPartitionResult::default()
-                    .with_partition_index(partition.partition_index)
-                    .with_low_watermark(-1)
-                    .with_error_code(why.code())
-            });
-            DeleteRecordsTopicResult::default()
-                .with_name(entry.name.clone())
-                .with_partitions(partitions)
-        });
+        local.topics = topics::admit_if(
+            cx,
+            &mut self.topics,
+            Right::Admin,
+            &check,
+            side::offsets::delete_old_records,
+            |entry, why| {
+                let partitions = each(&entry.partitions, |partition| {
+                    DeleteRecordsPartitionResult::default()
+                        .with_partition_index(partition.partition_index)
+                        .with_low_watermark(-1)
+                        .with_error_code(why.code())
+                });
+                DeleteRecordsTopicResult::default()
+                    .with_name(entry.name.clone())
+                    .with_partitions(partitions)
+            },
+        );
         Verdict::for_rest(&self.topics)
     }
 
@@ -135,6 +148,18 @@ impl Rewrite for DeleteRecordsRequest {
         topics::reveal_with(cx, &mut response.topics, |cx, entry, topic| {
             let mut codes = entry.partitions.iter().map(|partition| partition.error_code);
             cx.audit(&topic, codes.find(|code| *code != 0).unwrap_or(0));
+            for answer in entry.partitions.iter_mut().filter(|answer| answer.low_watermark >= 0) {
+                let deleted = cx.request.starts.iter().find(|(key, _)| {
+                    *key == crate::producer::PartitionKey::new(
+                        &topic.client,
+                        answer.partition_index,
+                    )
+                });
+                answer.low_watermark = deleted.map_or(
+                    topic.span(answer.partition_index).to_visible(answer.low_watermark),
+                    |(_, before)| *before,
+                );
+            }
         });
         response.topics.extend(local.topics.clone());
     }
@@ -186,7 +211,7 @@ impl Rewrite for ListPartitionReassignmentsRequest {
         messages::scrub(cx, response.error_code, &mut response.error_message, None);
         topics::reveal_with(cx, &mut response.topics, |cx, entry, _| {
             for partition in &mut entry.partitions {
-                partition.partition_index = twins::show_near(cx, partition.partition_index);
+                partition.partition_index = cx.view.show_near(partition.partition_index);
                 cx.latest.show_nodes(&mut partition.replicas);
                 cx.latest.show_nodes(&mut partition.adding_replicas);
                 cx.latest.show_nodes(&mut partition.removing_replicas);

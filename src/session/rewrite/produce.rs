@@ -32,6 +32,7 @@ impl Rewrite for ProduceRequest {
         // be replaced. So it holds a re-point, as a read does.
         let holds = id.is_some();
         let id_check = id.map_or(Ok(()), |id| ids::admit(cx, Id::Transaction, &mut id.0));
+        cx.state.has_produced = true;
         if cx.view.holds_producers() {
             cx.want(|lookup| lookup.barrier = true);
         }
@@ -62,7 +63,10 @@ impl Rewrite for ProduceRequest {
                     });
                     answer(entry, std::mem::take(&mut refused), local);
                     topics::rename(cx, entry, &topic);
-                    cx.note_use(&topic, holds);
+                    match holds {
+                        true => cx.note_strict_use(&topic),
+                        false => cx.note_use(&topic, false),
+                    }
                     cx.count(cx.view.cluster, topic, Direction::Produce, counts);
                     refused
                 }
@@ -111,6 +115,11 @@ impl Rewrite for ProduceRequest {
                 }
                 if cx.view.is_movable(&topic) {
                     partition.current_leader = Default::default();
+                }
+                if topic.history().is_some() && partition.base_offset >= 0 {
+                    let span = topic.span(cx.view.twin_of(partition.index).partition);
+                    (partition.base_offset, partition.log_start_offset) =
+                        (span.to_visible(partition.base_offset), -1);
                 }
                 if let Some(error) = ResponseError::try_from_code(code) {
                     answered.push((
@@ -216,15 +225,13 @@ fn judge<'a>(
 }
 
 fn ask_leader(topic: &Topic, partition: i32, cx: &mut Context) {
-    let real = (topic.cluster.clone(), cx.view.written_partition(partition).partition);
+    let real = (topic.cluster.clone(), cx.view.twin_of(partition).partition);
     cx.want(|lookup| lookup.producers.push(real));
 }
 
 fn producers<'a>(topic: &Topic, partition: i32, cx: &Context<'a>) -> Answer<'a> {
     let Some(found) = cx.found else { return Answer::NotAsked };
-    let known = found
-        .producers
-        .get(&(topic.cluster.clone(), cx.view.written_partition(partition).partition));
+    let known = found.producers.get(&(topic.cluster.clone(), cx.view.twin_of(partition).partition));
     known.map_or(Answer::Unavailable, |all| Answer::Producers(all))
 }
 
@@ -250,7 +257,7 @@ fn mapped_id(batch: Batch, (topic, partition): (&Topic, i32), cx: &Context) -> O
         batch.producer_id().filter(|_| cx.view.is_movable(topic) && !batch.is_transactional())?;
     let revision = topic.mask.map_or(0, |mask| mask.revision);
     // Two twins have a sequence each, and one log.
-    let id = id ^ (cx.view.written_partition(partition).cluster as i64) << 61;
+    let id = id ^ i64::from(cx.view.is_unified() && cx.view.twin_of(partition).cluster == 1) << 61;
     Some(MappedId::new(id, &topic.client, revision, cx.view.activation()))
 }
 

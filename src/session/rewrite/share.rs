@@ -68,6 +68,7 @@ impl Rewrite for ShareFetchRequest {
         }
         // Or the session would go on acquiring records that the member may no longer read.
         topics::rename_ids(cx, &mut self.forgotten_topics_data);
+        topics.iter().for_each(|topic| cx.note_strict_use(topic));
         fetch::start_read(cx, &topics, &mut self.min_bytes, &mut self.max_bytes);
 
         Verdict::Forward

@@ -39,7 +39,8 @@ pub(super) fn start_uncommitted(
 ) {
     if uncommitted.is_empty()
         || members::is_observer(cx)
-        || cx.latest.routing.starts.get(group, &topic.pair_name).is_none()
+        || (cx.latest.routing.starts.get(group, &topic.pair_name).is_none()
+            && topic.history().is_none())
     {
         return;
     }
@@ -117,7 +118,7 @@ fn resets<'a>(cx: &Context<'a>, cluster: usize, topic: &Topic) -> Vec<(u64, &'a 
     let open = cx.latest.routing.resets.iter().filter(|(_, reset)| !reset.offsets.is_empty());
     let mut client = None;
     let is_own = |(_, reset): &(&u64, &PendingReset)| {
-        reset.is_for(*client.get_or_insert_with(|| client_key(cx)), cluster, &topic.cluster)
+        reset.is_for(*client.get_or_insert_with(|| client_key(cx)), cluster, topic.short())
     };
     open.filter(is_own).map(|(id, reset)| (*id, reset)).collect()
 }

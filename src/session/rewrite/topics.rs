@@ -123,7 +123,8 @@ pub(super) fn resolve(
         let topic = directory.by_client_name(name).map_err(Refusal::BadName);
         topic.and_then(|topic| topic.ok_or_else(hidden)).map_err(|why| cx.refuse(name, why))?
     };
-    cx.view.check_topic(&topic, right).map_err(|why| cx.refuse(&topic.client, why))?;
+    let allowed = cx.view.check_topic(&topic, right).and_then(|()| cx.check_served(&topic));
+    allowed.map_err(|why| cx.refuse(&topic.client, why))?;
     Ok(topic)
 }
 

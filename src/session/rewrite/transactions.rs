@@ -1,6 +1,6 @@
 //! Producer ids and transactions.
 
-use super::{ids, topics};
+use super::{ids, segments, topics};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::add_partitions_to_txn_response::*;
@@ -56,9 +56,14 @@ impl Rewrite for AddPartitionsToTxnRequest {
             let answer = AddPartitionsToTxnTopicResult::default().with_name(entry.name.clone());
             answer.with_results_by_partition(partitions)
         };
-        let mut refused = topics::admit(cx, topics, Right::Write, &id_check, |entry, why| {
-            answer(entry, why.code())
-        });
+        let hold = |cx: &mut Context, _: &mut _, topic: &_| {
+            cx.note_strict_use(topic);
+            Ok(())
+        };
+        let mut refused =
+            topics::admit_if(cx, topics, Right::Write, &id_check, hold, |entry, why| {
+                answer(entry, why.code())
+            });
         if id_check.is_ok() && refused.is_empty() {
             return Verdict::Forward;
         }
@@ -108,6 +113,7 @@ impl Rewrite for TxnOffsetCommitRequest {
             &id_check,
             refused_partitions!(TxnOffsetCommitResponseTopic, TxnOffsetCommitResponsePartition),
         );
+        segments::add_old_topics(&mut self.topics, cx);
         Verdict::for_rest(&self.topics)
     }
 

@@ -33,13 +33,13 @@ pub fn snapshot(clusters: usize, passthrough: bool) -> RoutingSnapshot {
     }
     let mut bindings = Bindings::default();
     let mask = Mask { id: Uuid::from_bytes([9; 16]), epoch: 1, revision: 1 };
-    bindings.bind("l".into(), Binding { topic: Some(topic("t")), mask });
+    bindings.bind("l".into(), Binding { topic: Some(topic("t")), mask, continuity: None });
     let view = ClusterView {
         code: "dca".into(),
         passthrough,
         brokers: vec![Broker::from_wire(1, "broker", 9092).unwrap()],
         ports: PortMap::default().assign(&[1], &BTreeMap::new(), 4),
-        directory: Directory::new(config.naming.into(), bindings.into(), "", &catalog).into(),
+        directory: Directory::new(config.naming.into(), bindings.into(), Arc::default(), "", &catalog).into(),
         catalog: catalog.into(),
         versions: Arc::new(APIS.iter().map(|api| (api.key as i16, api.versions.clone())).collect()),
         default_partitions: 1,
@@ -58,6 +58,7 @@ pub fn snapshot(clusters: usize, passthrough: bool) -> RoutingSnapshot {
         unsettled: Arc::default(),
         holds: Arc::default(),
 ends: Arc::default(),
+leases: crate::repoint::Leases::new(false, Instant::now()).into(),
         producers: Arc::default(),
     }
 }

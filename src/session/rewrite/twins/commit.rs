@@ -8,12 +8,13 @@ use kafka_protocol::messages::offset_commit_request::*;
 use kafka_protocol::messages::offset_commit_response::*;
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
-use super::want;
 use crate::failover::GroupKey;
+use crate::repoint::commits::Commit;
 use crate::session::rewrite::context::Context;
+use crate::session::rewrite::side::want;
 use crate::session::rewrite::topics;
 use crate::topics::Topic;
-use crate::unified::{Commit, Placeholder, Twin};
+use crate::unified::{Placeholder, Twin};
 
 /// A commit as the client sent it.
 #[derive(Clone, Default)]
@@ -86,7 +87,7 @@ pub(in crate::session::rewrite) fn response(response: &mut OffsetCommitResponse,
                 None => E::UnknownTopicOrPartition.code(),
             };
         let key = (topic.pair_name.clone(), *twin);
-        if code == 0 && is_real && !cx.state.twins.is_copied(member, &key, commit) {
+        if code == 0 && is_real && !cx.state.side.is_copied(member, &key, commit) {
             to_store.push((key, commit.clone()));
             if !is_near && !cx.found.is_some_and(|found| found.side.is_committed) {
                 code = E::CoordinatorLoadInProgress.code();
@@ -103,7 +104,7 @@ pub(in crate::session::rewrite) fn response(response: &mut OffsetCommitResponse,
         None if to_store.is_empty() => {}
         None => want(cx, |side| side.commit = Some((commits.group.clone().into(), to_store))),
         Some(found) => to_store.into_iter().for_each(|(key, commit)| {
-            cx.state.twins.note_copied(member, key, found.side.is_committed.then_some(commit));
+            cx.state.side.note_copied(member, key, found.side.is_committed.then_some(commit));
         }),
     }
 }

@@ -8,11 +8,12 @@ use kafka_protocol::messages::offset_fetch_response::*;
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::want;
+use crate::repoint::commits::Commit;
 use crate::session::rewrite::context::Context;
+use crate::session::rewrite::side::want;
 use crate::session::rewrite::{members, topics};
 use crate::topics::Topic;
-use crate::unified::{Commit, Twin};
+use crate::unified::Twin;
 
 /// A group as the cluster names it, and the twins that are asked for. Nothing stands for all.
 pub(in crate::session::rewrite) type Asked = (StrBytes, Option<Vec<(Arc<Topic>, Twin)>>);

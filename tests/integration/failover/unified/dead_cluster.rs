@@ -25,7 +25,9 @@ fn groups_start_and_commit_while_the_standby_is_down_and_miss_nothing_of_it() {
     std::fs::remove_dir_all(bridge.path("state")).unwrap();
     bridge.restart();
     assert_eq!(commit(&mut bridge.wire(Unified), "rewound", -1, &[(1, 1)]), [0]);
-    let delete = DeleteTopicsRequest::default().with_topic_names(vec![name("snc.acme.gone")]);
+    let delete = DeleteTopicsRequest::default()
+        .with_timeout_ms(60_000)
+        .with_topic_names(vec![name("snc.acme.gone")]);
     let message = bridge.wire(Unified).call(5, &delete).responses.remove(0).error_message.unwrap();
     assert!(message.contains("its copy on the other cluster stays"), "{message:?}");
     let bootstrap = bridge.bootstrap(Unified);

@@ -99,7 +99,9 @@ fn side_reads_count_against_quotas_and_limits_count_real_partitions() {
     eventually("the copy is made", || {
         super::super::partitions(Kafka::shared_old(), &bridge.copy_of("new")) == 3
     });
-    let delete = DeleteTopicsRequest::default().with_topic_names(vec![name("snc.acme.new")]);
+    let delete = DeleteTopicsRequest::default()
+        .with_timeout_ms(60_000)
+        .with_topic_names(vec![name("snc.acme.new")]);
     assert_eq!(bridge.wire(Unified).call(5, &delete).responses[0].error_code, 0);
     eventually("both copies are gone", || {
         !Kafka::shared().topics().contains(&bridge.real("new"))

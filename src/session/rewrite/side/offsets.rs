@@ -1,5 +1,6 @@
-//! ListOffsets and OffsetForLeaderEpoch.
+//! ListOffsets, OffsetForLeaderEpoch and DeleteRecords.
 
+use kafka_protocol::messages::delete_records_request::DeleteRecordsTopic;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError as E;
@@ -9,6 +10,8 @@ use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderTo
 use kafka_protocol::messages::offset_for_leader_epoch_response::EpochEndOffset;
 
 use super::{topic_of, want};
+use crate::policy::Refusal;
+use crate::producer::PartitionKey;
 use crate::session::rewrite::context::Context;
 use crate::session::rewrite::topics::each;
 use crate::session::rewrite::{members, starts};
@@ -19,8 +22,8 @@ const LATEST: i64 = -1;
 /// Of the whole log, and of the part that is not in tiered storage.
 const EARLIEST: [i64; 2] = [-2, -4];
 
-/// Maps the near twins, and takes out the far ones. Gives the answer to those.
-pub(in crate::session::rewrite) fn answer_far(
+/// Maps the partitions that the broker can answer, and takes out the others. Gives the answer to those.
+pub(in crate::session::rewrite) fn answer_aside(
     entry: &mut ListOffsetsTopic,
     near: &Arc<Topic>,
     isolation_level: i8,
@@ -28,8 +31,9 @@ pub(in crate::session::rewrite) fn answer_far(
 ) -> ListOffsetsTopicResponse {
     let mut answers = Vec::new();
     entry.partitions.retain_mut(|asked| {
-        let twin = Twin::of(asked.partition_index);
-        if twin.cluster != cx.view.cluster {
+        let twin = cx.view.twin_of(asked.partition_index);
+        let is_aside = twin.cluster != cx.view.cluster || near.history().is_some();
+        if is_aside {
             want(cx, |side| {
                 side.isolation_level = isolation_level;
                 side.offsets.push(((near.pair_name.clone(), twin), asked.timestamp));
@@ -37,7 +41,7 @@ pub(in crate::session::rewrite) fn answer_far(
             answers.push(answer(asked, near, twin, cx).with_partition_index(asked.partition_index));
         }
         asked.partition_index = twin.partition;
-        twin.cluster == cx.view.cluster
+        !is_aside
     });
     ListOffsetsTopicResponse::default()
         .with_name(near.client.to_wire().into())
@@ -61,6 +65,9 @@ fn answer(
         (Some(&(offset, time)), _) => {
             at(start.map_or(offset, |start| start.min(offset))).with_timestamp(time)
         }
+        (None, _) if twin.cluster == cx.view.cluster => {
+            at(-1).with_error_code(E::NotLeaderOrFollower.code())
+        }
         (None, time) if EARLIEST.contains(&time) => at(0),
         (None, ..LATEST) => at(-1),
         // A tool would show a placeholder, or commit it.
@@ -81,4 +88,34 @@ pub(in crate::session::rewrite) fn epoch_ends(entry: &OffsetForLeaderTopic) -> V
         let answer = EpochEndOffset::default().with_partition(asked.partition);
         answer.with_leader_epoch(asked.leader_epoch).with_end_offset(i64::MAX)
     })
+}
+
+/// Has the records of old segments deleted first, and gives the entry real offsets.
+pub(in crate::session::rewrite) fn delete_old_records(
+    cx: &mut Context,
+    entry: &mut DeleteRecordsTopic,
+    topic: &Arc<Topic>,
+) -> Result<(), Refusal> {
+    let Some(history) = topic.history() else { return Ok(()) };
+    let mut to_delete = Vec::new();
+    for asked in entry.partitions.iter_mut().filter(|asked| asked.offset >= LATEST) {
+        let (index, before) =
+            (asked.partition_index, if asked.offset == LATEST { i64::MAX } else { asked.offset });
+        let old = history.old_spans(index).filter(|(_, span)| before > span.visible_start());
+        to_delete.extend(
+            old.map(|(segment, span)| ((segment.topic.clone(), index), span.to_real(before))),
+        );
+        let current = history.current_span(index);
+        if before < current.visible_start() {
+            cx.request.starts.push((PartitionKey::new(&topic.client, index), before));
+            asked.offset = 0;
+        } else if asked.offset != LATEST {
+            asked.offset = current.to_real(before);
+        }
+    }
+    let is_done = to_delete.is_empty() || cx.found.is_some_and(|found| found.side.is_deleted);
+    if !is_done {
+        want(cx, |side| side.to_delete.append(&mut to_delete));
+    }
+    is_done.then_some(()).ok_or(Refusal::Unchecked)
 }
