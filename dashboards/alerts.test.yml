@@ -178,6 +178,18 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "Over 80% of the limit on open files is used."}
 
+  - name: a move that is stuck is urgent
+    interval: 1m
+    input_series:
+      - {series: 'hermes_bridge_warnings{kind="cut"}', values: 0x2 1x20}
+    alert_rule_test:
+      - {alertname: HermesBridgeMoveStuck, eval_time: 2m}
+      - alertname: HermesBridgeMoveStuck
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: cut}
+            exp_annotations: {summary: "A continuous alias cannot be moved, and is not served. Run status."}
+
   - name: a failing save is urgent, and a missing copy is not
     interval: 1m
     input_series:

@@ -58,8 +58,15 @@ groups:
         annotations:
           summary: "The bridge cannot keep its state ({{ $labels.kind }}). Run status."
 
+      - alert: HermesBridgeMoveStuck
+        expr: hermes_bridge_warnings{kind="cut"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A continuous alias cannot be moved, and is not served. Run status."
+
       - alert: HermesBridgeNeedsAttention
-        expr: hermes_bridge_warnings{kind!~"state_.*"} > 0
+        expr: hermes_bridge_warnings{kind!~"state_.*|cut"} > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -10,6 +10,7 @@ mod input;
 mod kafka;
 mod machine;
 mod memory;
+mod moves;
 mod overload;
 mod proxies;
 mod quota;
@@ -24,7 +25,7 @@ mod workload;
 use std::process::ExitCode;
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 13] = [
+const PARTS: [(&str, fn()); 14] = [
     ("cpu", cost::plaintext),
     ("tls", cost::tls),
     ("pair", cost::failover_range),
@@ -37,6 +38,7 @@ const PARTS: [(&str, fn()); 13] = [
     ("failover", failover::run),
     ("side-reads", unified::side_reads),
     ("read-gap", unified::read_gap),
+    ("move", moves::run),
     ("soak", soak::run),
 ];
 

@@ -49,7 +49,7 @@ pub fn side_reads() {
             bridge.wire(Unified).fetch(&topic, 1, 0).is_ok_and(|all| !all.is_empty())
         });
         let mut clients = [(Consumer1, 0), (Unified, 0), (Unified, 1)].map(|(range, partition)| {
-            let workload = Workload::fetch_from(&topic, partition).per(label, size as f64 / 1e9);
+            let workload = Workload::fetch_at(&topic, partition, 0).per(label, size as f64 / 1e9);
             Clients::connect(
                 bridge.address(range, 1).parse().unwrap(),
                 None,

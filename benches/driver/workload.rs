@@ -89,9 +89,18 @@ impl Workload {
         })
     }
 
-    /// The first batch of one partition of a real topic.
-    pub fn fetch_from(topic: &str, partition: i32) -> Self {
-        Self::new(&requests::fetch(topic, partition, 0), 1, |response| {
+    /// To a real topic.
+    pub fn produce_to(topic: &str, value: &str) -> Self {
+        Self::new(
+            &requests::produce(topic, 0, requests::batch(&[value])),
+            PRODUCER_DEPTH,
+            |response| response.responses[0].partition_responses[0].error_code == 0,
+        )
+    }
+
+    /// From one partition of a real topic.
+    pub fn fetch_at(topic: &str, partition: i32, offset: i64) -> Self {
+        Self::new(&requests::fetch(topic, partition, offset), 1, |response| {
             response.responses[0].partitions[0].records.as_ref().is_some_and(|all| !all.is_empty())
         })
     }

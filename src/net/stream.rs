@@ -43,10 +43,11 @@ impl Stream {
         }
     }
 
-    /// Closes with a reset, which drops what the peer has not read.
-    pub fn reset(self) {
+    /// Whether a close is a reset, which drops what the peer has not read. It is so also if the
+    /// process is killed.
+    pub fn set_reset_on_close(&self, resets: bool) {
         let _closed_either_way =
-            self.tcp().map(|tcp| SockRef::from(tcp).set_linger(Some(Duration::ZERO)));
+            self.tcp().map(|tcp| SockRef::from(tcp).set_linger(resets.then_some(Duration::ZERO)));
     }
 }
 

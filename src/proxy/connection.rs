@@ -84,14 +84,14 @@ async fn connect(
     slot: u16,
     mut client: AcceptedClient,
 ) -> Option<Box<Relay>> {
+    // Until it has had an answer: franz-go retries after a reset, and takes an early EOF for fatal.
+    client.stream.set_reset_on_close(true);
     let mut reader = FrameReader::new(registration.proxy.budget.requests.clone());
     match reach_broker(&registration, slot, &mut client, &mut reader).await {
         Ok(dialled) => Some(Box::new(Relay::new(registration, slot, client, reader, dialled))),
         Err(cause) => {
             turn_away(&mut registration, client.peer, &client.identity, &cause);
-            if cause.deserves_retry() {
-                client.stream.reset();
-            }
+            client.stream.set_reset_on_close(cause.deserves_retry());
             None
         }
     }

@@ -9,6 +9,10 @@ use crate::control::operator;
 
 pub(super) async fn inject(world: Rc<World>, fault: Fault) {
     let (clusters, replicas) = (&world.clusters, &world.replicas);
+    // These too can delay the copy of a commit.
+    if matches!(fault, Fault::MoveLeaders { .. } | Fault::Repoint { .. }) {
+        world.during(&Default::default(), Default::default()).await;
+    }
     match fault {
         Fault::CrashCluster { cluster, lasts } => {
             let cluster = &clusters[cluster];

@@ -11,6 +11,7 @@ mod harness;
 mod limits;
 mod memory;
 mod model;
+mod moves;
 mod operate;
 mod pipelines;
 mod protocol;

@@ -37,8 +37,7 @@ pub(super) async fn run(stage: &Stage, control: &Control, traffic: &Traffic) -> 
     tell("the bridge has moved the producer range back to dca");
     records_from(0).await?;
 
-    let sent = traffic.tally().sent;
-    until("every record is read", || traffic.tally().unread.range(..sent).next().is_none()).await?;
+    let sent = traffic.await_reading().await?;
     let tally = traffic.tally();
     let ([first, second], repeats) = (tally.read, tally.repeats);
     tell(&format!(

@@ -1,6 +1,7 @@
 //! `demo`: the real bridge in front of two embedded clusters, with clients at work.
 
 mod drill;
+mod moving;
 mod names;
 mod stage;
 mod traffic;
@@ -32,11 +33,15 @@ const PATIENCE: Duration = Duration::from_secs(90);
 Examples:
   hermes-bridge demo
   hermes-bridge demo --failover
+  hermes-bridge demo --move
   hermes-bridge demo --first-port 14000")]
 pub(super) struct Args {
     /// Also stop the first cluster under running clients, bring it back, and count the records
     #[arg(long)]
     failover: bool,
+    /// Also move the alias to another topic under running clients, and count the records
+    #[arg(long = "move")]
+    moves: bool,
     /// The producer range's first port; the other ranges and the status page follow, 100 apart
     #[arg(long, value_name = "PORT", default_value_t = FIRST_PORT)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=65235))]
@@ -61,6 +66,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let (shared, stopped) = (control.clone(), stop.clone());
         say(&spawn_blocking(move || names::show(&shared, &stopped)).await??);
         let traffic = Traffic::start(&control.config().listen.endpoints, &stop)?;
+        if args.moves {
+            moving::run(&stage, &control, &traffic).await?;
+        }
         if args.failover {
             drill::run(&stage, &control, &traffic).await?;
         }
@@ -88,7 +96,11 @@ fn suggestions(stage: &Stage, config: &Config, args: &Args) -> String {
         (format!("{program} failover dcb{admin}"), "switch by hand; `auto` goes back"),
         (format!("{program} token --link{admin}"), "the status page, unlocked"),
     ];
-    let drill = if args.failover { "" } else { " `demo --failover` shows the loss of a cluster." };
+    let drill = if args.failover {
+        ""
+    } else {
+        " `demo --failover` shows the loss of a cluster, and `demo --move` a move."
+    };
     format!(
         "A producer and its consumers keep running on {ALIAS}. Try, in another terminal:\n{}\n\n\
          Changes to {} and aliases.toml beside it apply at once.\n\

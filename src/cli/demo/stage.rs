@@ -14,6 +14,7 @@ use crate::config::{self, Config};
 pub(super) const ORDERS: &str = "snc.acme.orders";
 pub(super) const ALIAS: &str = "snc.acme.incidents";
 pub(super) const PARTITIONS: i32 = 3;
+pub(super) const NEW_TOPIC: &str = "itsm.v2.incidents";
 const BROKERS: i32 = 3;
 /// As on the first cluster.
 const TOPICS: [&str; 3] = ["orders", "hr.onboarding", "itsm.prod.incidents"];
@@ -53,6 +54,19 @@ impl Stage {
 
     pub fn config_path(&self) -> PathBuf {
         self.dir.path().join("bridge.toml")
+    }
+
+    /// Creates the new topic, and edits the alias file.
+    pub fn move_alias(&self) -> anyhow::Result<()> {
+        for (mock, prefix) in self.clusters.iter().zip(["", "dcb."]) {
+            mock.create_topic(&format!("{prefix}{NEW_TOPIC}"), PARTITIONS, BROKERS)?;
+        }
+        let text = ALIASES.replace("itsm.prod.incidents", NEW_TOPIC) + "continuous = true\n";
+        Ok(crate::disk::replace(
+            &self.dir.path().join("aliases.toml"),
+            crate::disk::PUBLIC,
+            text.as_bytes(),
+        )?)
     }
 
     /// Stops or starts every broker of the first cluster, which keeps its records.

@@ -54,6 +54,14 @@ impl Traffic {
         Ok(traffic)
     }
 
+    /// Waits until every record that has been sent so far is read, and gives their number.
+    pub async fn await_reading(&self) -> anyhow::Result<u64> {
+        let sent = self.tally().sent;
+        super::until("every record is read", || self.tally().unread.range(..sent).next().is_none())
+            .await?;
+        Ok(sent)
+    }
+
     pub fn tally(&self) -> MutexGuard<'_, Tally> {
         lock(&self.0)
     }

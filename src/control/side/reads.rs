@@ -111,13 +111,12 @@ async fn fetch_from(
     };
     let ends = &control.routing().ends;
     for (topic, asked) in asked {
-        let end = read.get(&(topic.clone(), asked.partition)).filter(|data| data.error_code == 0);
-        ends.set(
-            cluster,
-            &topic,
-            asked.partition,
-            end.map_or(End::Unavailable, |data| End::At(data.high_watermark)),
-        );
+        let end = match read.get(&(topic.clone(), asked.partition)) {
+            None => End::Unavailable,
+            Some(data) if data.error_code == 0 => End::At(data.high_watermark),
+            Some(_) => continue,
+        };
+        ends.set(cluster, &topic, asked.partition, end);
     }
     read
 }

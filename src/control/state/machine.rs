@@ -137,6 +137,10 @@ impl ControlState {
             self.reset_timer.expire(&mut self.shared.resets, now.instant);
             self.step_aliases(now);
             self.assign_ports();
+        } else {
+            // It has no connection yet, so its heartbeats can confirm whatever it has read.
+            self.barrier = Barrier::new(&self.shared);
+            self.barrier.step(&self.shared, &mut self.peers, now.instant);
         }
         let sources = Sources {
             config: &self.config,

@@ -17,7 +17,7 @@ use crate::control::shared::Control;
 use crate::unified::COPY_SUFFIX;
 
 const CHECK_EVERY: Duration = Duration::from_millis(250);
-const RETRY_AFTER: Duration = Duration::from_secs(2);
+const LONGEST_REST: Duration = Duration::from_secs(4);
 const IN_USE_FOR: Duration = Duration::from_secs(150);
 /// Far below any useful `offsets.retention.minutes`.
 const RENEW_EVERY: Duration = Duration::from_secs(600);
@@ -46,6 +46,8 @@ struct Upkeep {
     used: Instant,
     renewed: Instant,
     rests_until: Instant,
+    /// Doubles with each failure in a row.
+    rest: Duration,
     /// The switch after which the standby was last cleared of the group's members.
     cleared: Option<u64>,
 }
@@ -60,7 +62,14 @@ impl Groups {
         let (id, now, (groups, bytes)) =
             (StrBytes::from(id.to_owned()), clock::instant(), &mut *lock(&self.0));
         let group = groups.get(&id).cloned().unwrap_or_else(|| {
-            let upkeep = Upkeep { used: now, renewed: now, rests_until: now, cleared: None }.into();
+            let upkeep = Upkeep {
+                used: now,
+                renewed: now,
+                rests_until: now,
+                rest: Duration::ZERO,
+                cleared: None,
+            }
+            .into();
             let (writing, coordinators) = Default::default();
             Arc::new(UnifiedGroup {
                 id: id.clone(),
@@ -137,7 +146,7 @@ impl UnifiedGroup {
             let standby = Store::own(1 - activation.cluster);
             let clearing =
                 async { self.coordinator(control, standby).await?.remove_members().await };
-            is_done = timeout(RETRY_AFTER, clearing).await.is_ok_and(|cleared| cleared.is_ok());
+            is_done = timeout(LONGEST_REST, clearing).await.is_ok_and(|cleared| cleared.is_ok());
             upkeep.cleared = is_done.then_some(activation.number);
             self.forget_coordinator(standby);
             self.note_difference();
@@ -150,12 +159,9 @@ impl UnifiedGroup {
                 is_done = false;
             }
         }
+        let rest = (2 * upkeep.rest).clamp(CHECK_EVERY, LONGEST_REST) * u32::from(!is_done);
         let own = &mut *lock(&self.upkeep);
-        *own = Upkeep {
-            used: own.used,
-            rests_until: now + RETRY_AFTER * u32::from(!is_done),
-            ..upkeep
-        };
+        *own = Upkeep { used: own.used, rests_until: now + rest, rest, ..upkeep };
     }
 }
 

@@ -12,6 +12,7 @@ pub(super) struct ClientHalf {
     pub peer: SocketAddr,
     /// Whether the connection is closing for a reason that a new one may not meet.
     pub should_retry: bool,
+    resets_on_close: bool,
     credentials: Credentials,
     /// The settings that last admitted the client. Nothing until the first check.
     acceptor: Option<Arc<ClientAcceptor>>,
@@ -24,8 +25,15 @@ impl ClientHalf {
             socket: Socket::new(stream, reader),
             peer,
             should_retry: false,
+            resets_on_close: true,
             credentials,
             acceptor: None,
+        }
+    }
+
+    pub fn close_in_order_from_now(&mut self) {
+        if std::mem::take(&mut self.resets_on_close) {
+            self.socket.stream.set_reset_on_close(false);
         }
     }
 

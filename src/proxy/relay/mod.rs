@@ -98,12 +98,15 @@ impl Relay {
 
     /// Frees all but the sockets and the registration, which stay until both peers have closed.
     fn into_closing(self) -> impl Future<Output = ()> {
-        let Self { registration, client, upstream, session, .. } = self;
+        let Self { registration, mut client, upstream, session, .. } = self;
         registration.set_epoch(None);
         let is_reset = client.should_retry && !session.has_been_answered();
+        if !is_reset {
+            client.close_in_order_from_now();
+        }
         let client = client.socket.stream;
         let client =
-            async move { if is_reset { client.reset() } else { socket::close(client).await } };
+            async move { if !is_reset { socket::close(client).await } else { drop(client) } };
         let sockets = join(client, socket::close(upstream.socket.stream));
         sockets.map(move |_| drop(registration))
     }
@@ -158,6 +161,9 @@ impl Relay {
             self.close(self.upstream.explain(error.into(), &self.dialler()), now);
         }
         let responses_stopped = self.take_responses(cx, now).is_ready();
+        if self.session.has_been_answered() {
+            self.client.close_in_order_from_now();
+        }
         let replies_stopped = self.client.socket.outbox.is_full();
         if let Err(error) = self.client.socket.send(cx) {
             self.close(CloseReason::of_client(error.into(), true), now);

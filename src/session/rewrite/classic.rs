@@ -69,7 +69,10 @@ impl Rewrite for HeartbeatRequest {
         let verdict = ids::admit_whole(cx, Id::Group, &mut self.group_id.0, &mut local.error_code);
         if verdict == Verdict::Forward {
             twins::note_group(cx, &self.group_id);
-            members::note_heartbeat(cx, &self.group_id, &self.member_id);
+            if members::note_heartbeat(cx, &self.group_id, &self.member_id) {
+                local.error_code = ResponseError::RebalanceInProgress.code();
+                return Verdict::Answer;
+            }
         }
         verdict
     }

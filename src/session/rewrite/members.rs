@@ -26,11 +26,12 @@ pub(super) fn note_member(
     }
 }
 
-/// A classic heartbeat names no topic, and its member may have joined on another connection.
-pub(super) fn note_heartbeat(cx: &mut Context, group: &StrBytes, member: &str) {
+/// A classic heartbeat names no topic, and its member may have joined on another connection. True
+/// if a move has added partitions since, which librdkafka would take five minutes to assign.
+pub(super) fn note_heartbeat(cx: &mut Context, group: &StrBytes, member: &str) -> bool {
     let key = GroupKey::of(group);
     if cx.view.is_idle() || !cx.state.memberships.needs_asking(key, cx.now) {
-        return;
+        return false;
     }
     cx.want(|lookup| lookup.member = Some((group.to_string().into(), member.into())));
     match cx.found.map(|found| &found.member_topics) {
@@ -39,8 +40,14 @@ pub(super) fn note_heartbeat(cx: &mut Context, group: &StrBytes, member: &str) {
         Some(Some(names)) => {
             let topics = Vec::from_iter(names.iter().filter_map(|n| cx.directory().by_any_name(n)));
             note_member(cx, group, &topics, None);
+            let catalog = &cx.view.cluster().catalog;
+            return names.iter().any(|name| {
+                let counts = catalog.get(name).zip(cx.directory().by_any_name(name));
+                counts.is_some_and(|(joined, now)| joined.partitions < now.partitions)
+            });
         }
     }
+    false
 }
 
 pub(super) fn note_leave(cx: &mut Context, group: &str) {

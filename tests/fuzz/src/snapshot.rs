@@ -39,7 +39,14 @@ pub fn snapshot(clusters: usize, passthrough: bool) -> RoutingSnapshot {
         passthrough,
         brokers: vec![Broker::from_wire(1, "broker", 9092).unwrap()],
         ports: PortMap::default().assign(&[1], &BTreeMap::new(), 4),
-        directory: Directory::new(config.naming.into(), bindings.into(), Arc::default(), "", &catalog).into(),
+        directory: Directory::new(
+            config.naming.into(),
+            bindings.into(),
+            Arc::default(),
+            "",
+            &catalog,
+        )
+        .into(),
         catalog: catalog.into(),
         versions: Arc::new(APIS.iter().map(|api| (api.key as i16, api.versions.clone())).collect()),
         default_partitions: 1,
@@ -47,7 +54,11 @@ pub fn snapshot(clusters: usize, passthrough: bool) -> RoutingSnapshot {
     };
     RoutingSnapshot {
         rules: config.rules.into(),
-        endpoints: Endpoints { ranges: vec![config.listen.endpoints.ranges[0]; 2 + clusters], ..config.listen.endpoints }.into(),
+        endpoints: Endpoints {
+            ranges: vec![config.listen.endpoints.ranges[0]; 2 + clusters],
+            ..config.listen.endpoints
+        }
+        .into(),
         quotas: Quotas::default().changed_to(&config.rates, 1, Instant::now()).unwrap().into(),
         clusters: vec![view; clusters],
         activation: Default::default(),
@@ -57,8 +68,8 @@ pub fn snapshot(clusters: usize, passthrough: bool) -> RoutingSnapshot {
         epoch: 0,
         unsettled: Arc::default(),
         holds: Arc::default(),
-ends: Arc::default(),
-leases: crate::repoint::Leases::new(false, Instant::now()).into(),
+        ends: Arc::default(),
+        leases: crate::repoint::Leases::new(false, Instant::now()).into(),
         producers: Arc::default(),
     }
 }

@@ -13,7 +13,9 @@ fn streams_counts_exactly_once_and_restores_its_store() {
         rd::produce(&stage.bootstrap(), INCIDENTS, &[line]);
         let state = scratch_dir();
         let mut java = Release::Current.java("clients.WordCount");
-        java.args([&stage.bootstrap(), "snc.acme.words", INCIDENTS, ORDERS]).arg(state.path());
+        java.args([&stage.bootstrap(), "snc.acme.words", INCIDENTS, ORDERS])
+            .arg(state.path())
+            .arg("exactly_once_v2");
         let mut application = Process::spawn(&mut java);
         eventually("the counts are committed", || {
             let stored = stage.stored(ORDERS);

@@ -144,12 +144,12 @@ fn a_rolling_restart_is_no_reason_to_switch_but_a_cluster_that_takes_no_writes_i
     load.finish();
 }
 
-pub(super) fn step(name: &str) {
+pub fn step(name: &str) {
     println!("{}: {name}", humantime::format_rfc3339_seconds(std::time::SystemTime::now()));
 }
 
 /// HAProxy on the loopback address that the replicas advertise, with every port of theirs.
-pub(super) fn balance(replicas: &[&Bridge]) -> Process {
+pub fn balance(replicas: &[&Bridge]) -> Process {
     let (first, last) = (replicas[0].port(Producer, 0), *replicas[0].ports(Unified).end());
     let mut config = format!(
         "global\n  maxconn 400\n\

@@ -3,7 +3,7 @@
 mod copies;
 mod copy_settings;
 mod decisions;
-mod drill;
+pub mod drill;
 mod group_starts;
 mod handover;
 mod lost_state;
@@ -14,14 +14,14 @@ mod ranges;
 mod replicas;
 mod repointing;
 mod state_topic;
-mod unified;
+pub mod unified;
 
 use crate::harness::{Bridge, Kafka, Run, eventually, unique};
 
 const ORDERS: &str = "snc.acme.orders";
 
 /// A bridge that is not started yet, on the two shared clusters: the current release and the old.
-fn on_shared_pair() -> Bridge {
+pub fn on_shared_pair() -> Bridge {
     let bridge = Bridge::on_pair(Kafka::shared().bootstrap(), Kafka::shared_old().bootstrap());
     // A busy machine must not cause a switch.
     let config = format!("failover.after = '1h'\nreplicas.topic = '{}'", unique("__state"));
@@ -53,7 +53,7 @@ impl Bridge {
 
     /// Runs `hermes-bridge failover`, and returns what it prints.
     #[track_caller]
-    fn fail_over(&self, code: &str) -> String {
+    pub fn fail_over(&self, code: &str) -> String {
         if code != "auto" {
             self.wait_until_cluster(code, true);
         }

@@ -12,6 +12,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod bridge;
+mod connect;
 mod fake;
 mod footprint;
 mod http;

@@ -36,6 +36,27 @@ fn the_demo_shows_both_names_and_a_failover_and_leaves_nothing_behind() {
 }
 
 #[test]
+fn the_demo_moves_a_topic_under_a_running_consumer() {
+    let (home, ports) = (scratch_dir(), Ports::claim(451));
+    let mut demo = start(home.path(), &ports, &["--move"]);
+    demo.wait_for("Ctrl-C stops the demo");
+    let text = demo.stdout();
+    assert!(
+        text.contains("reads on from itsm.v2.incidents") && text.contains("and 0 came twice"),
+        "{text}"
+    );
+    let topics = crate::harness::http(
+        "GET",
+        &format!("http://{}/api/v1/aliases", ports.address(300)),
+        &[],
+        "",
+    );
+    assert_eq!(topics.unwrap().json()[0]["has_moved"], true);
+    demo.signal("INT");
+    demo.wait().ok();
+}
+
+#[test]
 fn ctrl_c_ends_the_demo_whatever_its_clients_are_waiting_for() {
     let (home, ports) = (scratch_dir(), Ports::claim(451));
     for moment in ["consumer2", "read it back twice", "every broker of dca is stopped"] {

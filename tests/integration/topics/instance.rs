@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::table_api::{Instance, error};
 use super::*;
-use crate::harness::{FakeBroker, Kafka, Producer, rd, unique};
+use crate::harness::{FakeBroker, Kafka, Producer, eventually, rd, unique};
 use crate::reload::{await_failure, await_recovery};
 
 const ROWS: [[&str; 2]; 3] = [["a", "t1"], ["snc.acme.b", "t2"], ["c", "t3"]];
@@ -39,6 +39,30 @@ fn an_alias_made_in_the_instance_carries_records() {
     rd::produce(&bridge.bootstrap(Producer), "snc.acme.incidents", &["one"]);
     assert_eq!(rd::read_all(&kafka.bootstrap(), real), ["one"]);
     bridge.wait_for_log(&["left out aliases", "not a name"]);
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn the_instances_aliases_can_be_continuous() {
+    let (kafka, [old, new]) = (Kafka::shared(), [(); 2].map(|()| &*unique("itsm").leak()));
+    [old, new].iter().for_each(|topic| kafka.create_topic(topic, 1));
+    let instance = Instance::start(&[["incidents", old]]);
+    let config = format!(
+        "catalog.instance.continuous = true\nreplicas = {{ enabled = true, topic = '{}' }}",
+        unique("__state")
+    );
+    let bridge = polling(&kafka.bootstrap(), &instance, BASIC).isolated().config(&config).start();
+    let consumer = rd::consumer(&bridge.bootstrap(Producer), "g", &["snc.acme.incidents"], &[]);
+    for (topic, value) in [(old, "one"), (new, "two")] {
+        instance.table().rows = vec![["incidents", topic]];
+        await_aliases(&bridge, &[&format!("incidents {topic} connected")]);
+        eventually("the change is applied", || {
+            rows(&bridge, "aliases")[0]["is_applying"].is_null()
+        });
+        rd::produce(&bridge.bootstrap(Producer), "snc.acme.incidents", &[value]);
+        assert_eq!(rd::take(&consumer, 1), [value]);
+        assert_eq!(rd::read_all(&kafka.bootstrap(), topic), [value]);
+    }
 }
 
 #[test]

@@ -95,7 +95,11 @@ pub(in crate::session::rewrite) fn request(
     for ((entry, topic), mut own) in request.topics.iter().zip(topics).zip(answers) {
         let unasked = entry.partitions.iter().filter(|_| is_answered);
         own.extend(unasked.map(|near| empty(cx.view.show_near(near.partition), -1)));
-        let answer = || FetchableTopicResponse::default().with_topic(topic.client.to_wire().into());
+        let answer = || match entry.topic_id.is_nil() {
+            true => FetchableTopicResponse::default().with_topic(topic.client.to_wire().into()),
+            false => FetchableTopicResponse::default()
+                .with_topic_id(cx.view.shown_topic_id(topic, topic.id)),
+        };
         local.responses.extend((!own.is_empty()).then(|| answer().with_partitions(own)));
     }
     if !is_answered {

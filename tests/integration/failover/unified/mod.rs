@@ -44,7 +44,7 @@ fn store(bridge: &Bridge, first: &[&str], second: &[&str]) {
 }
 
 /// Gives each partition's error code.
-fn commit(wire: &mut Wire, group: &str, generation: i32, offsets: &[(i32, i64)]) -> Vec<i16> {
+pub fn commit(wire: &mut Wire, group: &str, generation: i32, offsets: &[(i32, i64)]) -> Vec<i16> {
     let partitions = offsets.iter().map(|(index, offset)| {
         let partition = OffsetCommitRequestPartition::default().with_partition_index(*index);
         partition.with_committed_offset(*offset).with_committed_metadata(Some(text("own")))
@@ -61,7 +61,7 @@ fn commit(wire: &mut Wire, group: &str, generation: i32, offsets: &[(i32, i64)])
 }
 
 /// A group's offsets in every topic, by partition.
-fn committed(wire: &mut Wire, group: &str) -> BTreeMap<i32, i64> {
+pub fn committed(wire: &mut Wire, group: &str) -> BTreeMap<i32, i64> {
     let request = OffsetFetchRequest::default().with_group_id(name(group)).with_topics(None);
     let fetched = eventually_some("the coordinator answers", || {
         Some(wire.coordinator(0, group).call(7, &request)).filter(|all| all.error_code == 0)
@@ -90,7 +90,7 @@ fn offsets_at(wire: &mut Wire, time: i64) -> [i64; 2] {
 
 /// Waits until a Fetch gives records or an error.
 #[track_caller]
-fn read(wire: &mut Wire, twin: i32, offset: i64) -> Result<Vec<String>, i16> {
+pub fn read(wire: &mut Wire, twin: i32, offset: i64) -> Result<Vec<String>, i16> {
     eventually_some("the twin has an answer", || {
         Some(wire.fetch(ORDERS, twin, offset)).filter(|read| *read != Ok(Vec::new()))
     })

@@ -126,27 +126,7 @@ fn a_backlog_on_one_cluster_does_not_starve_the_other_and_idle_twins_cost_no_req
 fn a_connect_sink_reads_both_clusters() {
     let bridge = start("");
     store(&bridge, &["a"], &["x"]);
-    let rest = Ports::claim(1);
-    let worker = format!(
-        "bootstrap.servers={}
-         listeners=http://{}
-         plugin.discovery=service_load
-         key.converter=org.apache.kafka.connect.storage.StringConverter
-         value.converter=org.apache.kafka.connect.storage.StringConverter
-         offset.storage.file.filename=offsets",
-        bridge.bootstrap(Consumer1),
-        rest.address(0)
-    );
-    let sink = format!(
-        "name=out\nconnector.class=clients.PrintSink\ntopics={ORDERS}\nconsumer.override.bootstrap.servers={}",
-        bridge.bootstrap(Unified)
-    );
-    bridge.write("worker.properties", worker);
-    bridge.write("sink.properties", sink);
-    let mut java = Release::Current.java("org.apache.kafka.connect.cli.ConnectStandalone");
-    let mut worker = Process::spawn(
-        java.args(["worker.properties", "sink.properties"]).current_dir(bridge.dir()),
-    );
+    let (mut worker, _rest) = bridge.connect_sink(Consumer1, Unified, ORDERS);
     ["a", "x"].iter().for_each(|value| worker.wait_for(&format!("{ORDERS} {value}\n")));
     worker.signal("TERM");
     worker.wait();
