@@ -26,7 +26,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let outcome = config::load_with_aliases(&args.config);
     let notes =
-        outcome.as_ref().map(|(config, _)| crate::config::warnings(&config)).unwrap_or_default();
+        outcome.as_ref().map(|(config, _)| crate::config::warnings(config)).unwrap_or_default();
     if args.format.json {
         let problems = outcome.as_ref().err().map(Problems::to_string).unwrap_or_default();
         let problems: Vec<&str> = problems.lines().collect();

@@ -46,7 +46,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut checks = Vec::new();
     if let Some(config) = &config {
-        crate::config::warnings(&config)
+        crate::config::warnings(config)
             .iter()
             .for_each(|note| eprintln!("warning: {}", inert(note)));
         checks.extend(diagnose::clusters(config).await?);

@@ -26,8 +26,10 @@ struct Series {
     bytes: [AtomicU64; 2],
 }
 
+type ByTopic = HashMap<Arc<str>, Arc<[Arc<Series>]>>;
+
 #[derive(Default)]
-pub(super) struct TopicCounters(ArcSwap<HashMap<Arc<str>, Arc<[Arc<Series>]>>>);
+pub(super) struct TopicCounters(ArcSwap<ByTopic>);
 
 impl TopicCounters {
     pub fn count(

@@ -113,7 +113,7 @@ impl ClientAcceptor {
         Ok(AcceptedClient { stream, peer, identity, credentials })
     }
 
-    /// Whether a client that came in by an earlier door may stay. A change of CA or the expiry of
+    /// Whether a client that was admitted under earlier settings may stay. A change of CA or the expiry of
     /// its certificate does not end a connection; a revocation does.
     pub fn still_admits(&self, peer: SocketAddr, credentials: &Credentials) -> Result<(), Error> {
         let checked = self.check_address(peer.ip()).and_then(|()| {

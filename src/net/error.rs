@@ -71,7 +71,7 @@ impl Error {
         }
     }
 
-    /// Whether the door turned a client away.
+    /// Whether the acceptor refused a client.
     pub fn is_refusal(&self) -> bool {
         self.is_clients && !self.is_hang_up()
     }

@@ -75,7 +75,7 @@ impl AsyncRead for Stream {
         buf: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         match delegate!(self.poll_read(cx, buf)) {
-            // Many clients close without TLS's farewell. A frame's length shows any truncation.
+            // Many clients close without TLS's close_notify. A frame's length shows any truncation.
             Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 Poll::Ready(Ok(()))
             }

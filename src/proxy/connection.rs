@@ -191,7 +191,7 @@ async fn dial(
     }))
 }
 
-/// Waits for a condition that changes only with a nudge.
+/// Waits for a condition that changes only with a wake-up.
 async fn until(registration: &Registration, condition: impl Fn() -> bool) {
     while !condition() {
         poll_fn(|cx| registration.poll_wakeup(cx)).await;

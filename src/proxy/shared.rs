@@ -40,7 +40,7 @@ const BACKGROUND: [ApiKey; 9] = [
 pub(crate) struct ProxySnapshot {
     pub routing: Arc<RoutingSnapshot>,
     pub acceptor: Arc<ClientAcceptor>,
-    /// One for each of the world's clusters.
+    /// One for each cluster.
     pub diallers: Vec<Arc<Dialler>>,
 }
 

@@ -104,7 +104,10 @@ impl Replica {
     ) -> oneshot::Receiver<()> {
         let (running, ended) = oneshot::channel();
         if let Some(control) = self.control() {
-            self.spawn(world, async move { _ = running.send(action(&control).await) });
+            self.spawn(world, async move {
+                action(&control).await;
+                _ = running.send(());
+            });
         }
         ended
     }

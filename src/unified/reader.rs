@@ -21,14 +21,15 @@ pub(crate) struct SideReader {
     pub is_brokers_turn: bool,
     /// Visible offsets that hold no record, by the topic's id.
     gaps: HashMap<(Uuid, Twin), Range<i64>>,
-    /// A group and a generation, and what both clusters have of its commits.
-    copied: (Option<(GroupKey, i32)>, HashMap<(ClusterTopic, Twin), Commit>),
+    /// What both clusters have of the commits of `copied_for`, which is a group and a generation.
+    copied: HashMap<(ClusterTopic, Twin), Commit>,
+    copied_for: Option<(GroupKey, i32)>,
     reported: Option<(GroupKey, Instant)>,
 }
 
 impl SideReader {
     pub fn held(&self) -> usize {
-        64 * (self.gaps.capacity() + self.copied.1.capacity())
+        64 * (self.gaps.capacity() + self.copied.capacity())
     }
 
     /// An offset may lie below a log's start, or in a part of an old segment that is gone.
@@ -63,7 +64,7 @@ impl SideReader {
         twin: &(ClusterTopic, Twin),
         commit: &Commit,
     ) -> bool {
-        member.1 >= 0 && self.copied.0 == Some(member) && self.copied.1.get(twin) == Some(commit)
+        member.1 >= 0 && self.copied_for == Some(member) && self.copied.get(twin) == Some(commit)
     }
 
     pub fn note_copied(
@@ -72,11 +73,11 @@ impl SideReader {
         twin: (ClusterTopic, Twin),
         commit: Option<Commit>,
     ) {
-        if self.copied.0.replace(member) != Some(member) || self.copied.1.len() >= MOST_TWINS {
-            self.copied.1.clear();
+        if self.copied_for.replace(member) != Some(member) || self.copied.len() >= MOST_TWINS {
+            self.copied.clear();
         }
-        self.copied.1.remove(&twin);
-        self.copied.1.extend(commit.filter(|new| new.metadata.len() <= 32).map(|new| (twin, new)));
+        self.copied.remove(&twin);
+        self.copied.extend(commit.filter(|new| new.metadata.len() <= 32).map(|new| (twin, new)));
     }
 
     /// Whether the control plane should hear, again, that the group uses this range.

@@ -200,7 +200,7 @@ fn prepare(running: &Config, next: Config) -> anyhow::Result<Prepared> {
         "a change of `{}` needs a restart; nothing was applied",
         keys.join("`, `")
     );
-    let known = crate::config::warnings(&running);
+    let known = crate::config::warnings(running);
     crate::config::warnings(&next)
         .iter()
         .filter(|note| !known.contains(note))

@@ -65,7 +65,7 @@ impl DirectionBudget {
         self.grant(&mut self.state(), self.share_for(bytes), bytes)
     }
 
-    /// Whether charges have taken the lane past its part of the budget.
+    /// Whether charges have taken this direction past its part of the budget.
     pub fn is_overdrawn(&self) -> bool {
         self.overdrawn.load(Relaxed)
     }
@@ -130,7 +130,7 @@ impl Drop for Lease {
     }
 }
 
-/// One reader's standing with a lane.
+/// One reader's place in a direction's queue.
 pub(in crate::proxy) struct Claim {
     pub budget: Arc<DirectionBudget>,
     waiting: Option<(usize, Position)>,

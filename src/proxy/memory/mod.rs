@@ -6,7 +6,7 @@
 //! | 7/16 | responses |
 //! | 1/8 | spare buffers |
 //!
-//! Requests and responses have a lane each, since a request is let go only when its response has
+//! Requests and responses have a budget each, since a request is let go only when its response has
 //! found room.
 
 mod direction;

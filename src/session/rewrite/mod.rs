@@ -51,6 +51,7 @@ pub(super) use context::{Context, SessionState};
 /// About how many times its size on the wire a message takes once decoded, at worst.
 const DECODED_GROWTH: usize = 32;
 
+#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub(super) enum Outcome {
     Forward(Frame, Option<Instant>, Option<Sent>),
     Answer(Frame, Option<Instant>),
