@@ -1,20 +1,22 @@
 //! What the control plane's tasks share.
 
-use super::{side, unified};
 use std::sync::Weak;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::time::Instant;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use tokio::sync::Notify;
 use tokio::sync::mpsc::Receiver;
 
 use super::state::{ControlState, Stored};
+use super::unified::groups::Groups;
 use super::worker::Worker;
+use crate::client::partitions::Layout;
 use crate::client::{ClusterClient, Pool};
 use crate::clock;
 use crate::proxy::LookupRequest;
+use crate::topics::{ClusterTopic, Topic};
 
 use crate::config::Config;
 use crate::metrics::Metrics;
@@ -62,8 +64,9 @@ pub(crate) struct Control {
     pub(super) syncs: Vec<SyncTurns>,
     /// Held during a reload, so that an older reading of a file never lands after a newer one.
     pub(super) reloading: tokio::sync::Mutex<Worker>,
-    pub(super) layouts: side::Layouts,
-    pub(super) unified_groups: unified::Groups,
+    /// By cluster: where the watched partitions are.
+    pub(super) layouts: [ArcSwapOption<Layout>; 2],
+    pub(super) unified_groups: Groups,
     state: Mutex<ControlState>,
     updated: Notify,
 }
@@ -130,6 +133,14 @@ impl Control {
 
     pub(super) fn side_client(&self, index: usize) -> ClusterClient {
         ClusterClient { pool: self.network.load().side_pools[index].clone(), ..self.client(index) }
+    }
+
+    pub(super) fn topic_on(&self, cluster: usize, pair_name: &ClusterTopic) -> Option<Arc<Topic>> {
+        self.routing().clusters[cluster].directory.by_pair_name(pair_name)
+    }
+
+    pub(super) fn is_answering(&self, cluster: usize) -> bool {
+        self.state().clusters[cluster].is_answering()
     }
 
     /// For reading. Changes go through [`Self::update`]. Most other methods take this lock too.

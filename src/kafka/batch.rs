@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::frame::Patch;
+use super::frame::{PATCH_LEN, Patch};
 
 pub(super) const HEADER_LEN: usize = 61;
 /// The base offset and the length field, which the length does not count.
@@ -14,8 +14,7 @@ const PRODUCER_ID: usize = 43;
 const AFTER_PRODUCER_ID: usize = 51;
 const BASE_SEQUENCE: usize = 53;
 const RECORD_COUNT: usize = 57;
-/// A patch runs from the checksum to the end of the producer id.
-pub(super) const PATCH_LEN: usize = AFTER_PRODUCER_ID - CRC;
+const _: () = assert!(PATCH_LEN == AFTER_PRODUCER_ID - CRC);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]

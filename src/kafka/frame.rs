@@ -6,7 +6,8 @@ use bytes::buf::UninitSlice;
 use bytes::{BufMut, Bytes};
 use kafka_protocol::protocol::buf::ByteBufMut;
 
-use super::batch::PATCH_LEN;
+/// The longest patch runs from a batch's checksum to the end of its producer id.
+pub(super) const PATCH_LEN: usize = 34;
 
 /// Below this size a copy costs less than a further slice in a vectored write.
 const SHARE_FROM: usize = 1024;

@@ -24,7 +24,7 @@ pub(crate) fn http_agent(
         let cas = tls::trusted(cas);
         let cas = cas.iter().map(|der| Certificate::from_der(der).to_owned());
         let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(tls::provider().clone())
+            .unversioned_rustls_crypto_provider(super::crypto::provider().clone())
             .root_certs(RootCerts::from(cas));
         config = config.tls_config(tls.build());
     }

@@ -7,7 +7,7 @@ use rustls::{CertificateError, DigitallySignedStruct, Error};
 use x509_parser::oid_registry::{OID_X509_EXT_NAME_CONSTRAINTS, OID_X509_EXT_SUBJECT_ALT_NAME};
 use x509_parser::prelude::{X509Certificate, X509Version, parse_x509_certificate};
 
-use super::tls::provider;
+use super::crypto::provider;
 use crate::config::security::Certificate;
 
 pub(super) struct Version1<'a>(X509Certificate<'a>);

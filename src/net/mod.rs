@@ -2,6 +2,7 @@
 
 mod acceptor;
 mod broker_connection;
+mod crypto;
 mod dialler;
 mod error;
 mod http;

@@ -5,8 +5,7 @@ use std::sync::{Arc, OnceLock};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{
-    CryptoProvider, verify_tls12_signature, verify_tls13_signature,
-    verify_tls13_signature_with_raw_key,
+    verify_tls12_signature, verify_tls13_signature, verify_tls13_signature_with_raw_key,
 };
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
@@ -17,16 +16,10 @@ use rustls::{
     ServerConfig, SignatureScheme,
 };
 
+use super::crypto::provider;
 use super::error::{Fault, Kind};
 use super::legacy_x509::{Version1, common_name_is};
 use crate::config::security::{Certificate, ClusterTls, KeyPair, ListenTls, Revoked};
-
-// rustls deprecates ring for its lack of post-quantum key exchange, which docs/security.md states.
-#[allow(deprecated)]
-pub(super) fn provider() -> &'static Arc<CryptoProvider> {
-    static PROVIDER: OnceLock<Arc<CryptoProvider>> = OnceLock::new();
-    PROVIDER.get_or_init(|| Arc::new(rustls::crypto::ring::default_provider()))
-}
 
 /// The given CAs, or the system's if there are none.
 pub(super) fn trusted(cas: &[Certificate]) -> Vec<CertificateDer<'static>> {

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
+use super::say;
 use super::stage::Stage;
 use super::traffic::Traffic;
-use super::{say, until};
+use super::wait::until;
 use crate::cli::output;
 use crate::control::{Control, report};
 

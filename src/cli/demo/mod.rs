@@ -5,17 +5,16 @@ mod moving;
 mod names;
 mod stage;
 mod traffic;
+mod wait;
 
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
-use anyhow::ensure;
 use tokio::task::spawn_blocking;
-use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use self::stage::{ALIAS, ORDERS, Stage};
 use self::traffic::Traffic;
+use self::wait::until;
 use super::logging;
 use super::output::{self, table};
 use super::run::Running;
@@ -24,8 +23,6 @@ use crate::control::report;
 use crate::routing::Range;
 
 const FIRST_PORT: u16 = 4000;
-/// Only a demo that has gone wrong waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Run the bridge in front of two embedded Kafka clusters; needs nothing installed
 #[derive(clap::Args)]
@@ -114,13 +111,4 @@ fn suggestions(stage: &Stage, config: &Config, args: &Args) -> String {
 /// A closed standard output is no reason to stop.
 fn say(text: &str) {
     let _ = output::print(&format!("\n{text}"));
-}
-
-async fn until(what: &str, holds: impl Fn() -> bool) -> anyhow::Result<()> {
-    let began = Instant::now();
-    while !holds() {
-        ensure!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
-        sleep(Duration::from_millis(20)).await;
-    }
-    Ok(())
 }

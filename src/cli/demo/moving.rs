@@ -1,8 +1,9 @@
 //! `demo --move`: the alias changes topics under running clients.
 
+use super::say;
 use super::stage::{ALIAS, NEW_TOPIC, Stage};
 use super::traffic::Traffic;
-use super::{say, until};
+use super::wait::until;
 use crate::cli::output;
 use crate::control::{Control, report};
 

@@ -9,8 +9,8 @@ use rdkafka::consumer::BaseConsumer;
 use rdkafka::producer::{BaseProducer, BaseRecord};
 use tokio_util::sync::CancellationToken;
 
-use super::PATIENCE;
 use super::traffic::{TICK, reader, settings};
+use super::wait::PATIENCE;
 use crate::cli::output::table;
 use crate::control::{Control, report};
 use crate::routing::Range;

@@ -57,8 +57,10 @@ impl Traffic {
     /// Waits until every record that has been sent so far is read, and gives their number.
     pub async fn await_reading(&self) -> anyhow::Result<u64> {
         let sent = self.tally().sent;
-        super::until("every record is read", || self.tally().unread.range(..sent).next().is_none())
-            .await?;
+        super::wait::until("every record is read", || {
+            self.tally().unread.range(..sent).next().is_none()
+        })
+        .await?;
         Ok(sent)
     }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::{is_answering, topic_on};
 use crate::client::partitions::{Layout, Partition};
 use crate::clock;
 use crate::control::shared::Control;
@@ -29,7 +28,7 @@ pub(in crate::control) async fn at_times(
     let on_cluster = async |cluster: usize| {
         let own = asked.iter().filter(|((_, twin), _)| twin.cluster == cluster).filter_map(
             |(key, time)| {
-                let topic = topic_on(control, cluster, &key.0)?;
+                let topic = control.topic_on(cluster, &key.0)?;
                 control
                     .routing()
                     .serves(cluster, &topic, clock::instant())
@@ -37,7 +36,7 @@ pub(in crate::control) async fn at_times(
             },
         );
         let own = Vec::from_iter(own);
-        let asking = (!own.is_empty() && is_answering(control, cluster))
+        let asking = (!own.is_empty() && control.is_answering(cluster))
             .then(|| timeout(PATIENCE, ask(control, cluster, own, isolation)));
         asking?.await.ok()?
     };

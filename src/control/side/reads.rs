@@ -8,7 +8,6 @@ use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::fetch_response::PartitionData;
 use tokio::time::{sleep, timeout};
 
-use super::is_answering;
 use crate::client::partitions::{Layout, Partition, Position};
 use crate::clock;
 use crate::control::shared::Control;
@@ -29,7 +28,7 @@ pub(in crate::control) async fn watch(control: Arc<Control>, cluster: usize) {
         sleep(WATCH_EVERY / 20).await;
         let watched = ends.watched(cluster, clock::instant());
         let mut found = HashMap::new();
-        if !watched.is_empty() && is_answering(&control, cluster) {
+        if !watched.is_empty() && control.is_answering(cluster) {
             let client = control.side_client(cluster);
             if has_leaders_of != watched
                 || slot.load().as_ref().is_none_or(|known| !known.uses(&client))

@@ -9,8 +9,7 @@ use futures_util::future::join;
 use kafka_protocol::protocol::StrBytes;
 use tokio::time::{sleep, timeout};
 
-use super::groups::UnifiedGroup;
-use super::{is_answering, topic_on};
+use super::groups::{Store, UnifiedGroup};
 use crate::client::groups::Group;
 use crate::client::partitions::Partition;
 use crate::control::shared::Control;
@@ -27,27 +26,6 @@ const RETRY: Duration = Duration::from_millis(100);
 
 type Commits = BTreeMap<TwinKey, Commit>;
 
-/// Where the offsets of one cluster's twins are kept.
-#[derive(Clone, Copy)]
-pub(super) struct Store {
-    pub twins_of: usize,
-    pub is_copy: bool,
-}
-
-impl Store {
-    pub fn own(twins_of: usize) -> Self {
-        Self { twins_of, is_copy: false }
-    }
-
-    fn copy(twins_of: usize) -> Self {
-        Self { twins_of, is_copy: true }
-    }
-
-    pub fn cluster(self) -> usize {
-        self.twins_of ^ usize::from(self.is_copy)
-    }
-}
-
 struct Offsets<'a> {
     control: &'a Control,
     group: &'a UnifiedGroup,
@@ -62,9 +40,16 @@ impl Offsets<'_> {
     ) -> anyhow::Result<T> {
         let trying = async {
             loop {
-                ensure!(is_answering(self.control, store.cluster()), "the cluster does not answer");
-                let outcome =
-                    async { work(self.group.coordinator(self.control, store).await?).await }.await;
+                ensure!(self.control.is_answering(store.cluster()), "the cluster does not answer");
+                let outcome = async {
+                    work(
+                        self.group
+                            .coordinator(store, |index| self.control.side_client(index))
+                            .await?,
+                    )
+                    .await
+                }
+                .await;
                 if !outcome.as_ref().is_err_and(crate::client::is_passing) {
                     return outcome;
                 }
@@ -111,7 +96,9 @@ impl Offsets<'_> {
     async fn write(&self, store: Store, commits: &Commits) -> anyhow::Result<()> {
         let mut real = BTreeMap::new();
         for ((pair_name, twin), commit) in commits {
-            let topic = topic_on(self.control, store.cluster(), pair_name)
+            let topic = self
+                .control
+                .topic_on(store.cluster(), pair_name)
                 .filter(|topic| !topic.is_being_cut());
             let topic = topic.context("a name is being moved")?;
             let stored = match topic.history() {
@@ -173,7 +160,7 @@ pub(in crate::control) async fn committed(
     }
     for (cluster, topics) in uncommitted.into_iter().enumerate() {
         let asked = Vec::from_iter(topics.into_iter().filter_map(|(pair_name, partitions)| {
-            let topic = topic_on(control, cluster, &pair_name)?;
+            let topic = control.topic_on(cluster, &pair_name)?;
             Some(Uncommitted { client, group: GroupKey::of(id), topic, partitions })
         }));
         for ((_, name, partition), offset) in starts::resolve(control, cluster, &asked).await {
@@ -274,7 +261,7 @@ pub(in crate::control) async fn delete_offsets(
 ) {
     let (group, store) = (control.unified_groups.get(id, false), Store::copy(cluster));
     let real = pair_partitions.iter().flat_map(|(pair_name, index)| {
-        let topic = topic_on(control, store.cluster(), pair_name);
+        let topic = control.topic_on(store.cluster(), pair_name);
         let old = topic
             .iter()
             .filter_map(|topic| topic.history())

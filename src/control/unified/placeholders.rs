@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use crate::control::shared::Control;
 use crate::control::side::offsets::at_times;
-use crate::control::side::topic_on;
 use crate::control::starts;
 use crate::failover::GroupKey;
 use crate::session::TwinKey;
@@ -33,7 +32,7 @@ pub(in crate::control) async fn resolve(
         (Vec::new(), [(); 2].map(|()| BTreeMap::<_, BTreeMap<_, _>>::new()));
     for one @ (key, _) in asked {
         let at_time = time_of(one).map_or(Some(-1), |_| Some(found.get(key)?.0));
-        let topic = topic_on(control, key.1.cluster, &key.0);
+        let topic = control.topic_on(key.1.cluster, &key.0);
         let Some((((end, _), at_time), topic)) = ends.get(key).zip(at_time).zip(topic) else {
             continue;
         };

@@ -1,12 +1,12 @@
 //! What a rewrite can see and ask for while it works on one frame.
 
-use super::twins;
 use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::ApiKey;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::subscriptions::Subscriptions;
+use super::twins::pending::{Asked, Commits};
 use crate::failover::GroupKey;
 use crate::kafka::{Api, Patch};
 use crate::policy::{Limits, Refusal};
@@ -96,15 +96,13 @@ pub(super) struct RequestState {
     pub lease: Option<bool>,
     /// Which twin the first or only half of a Produce holds.
     pub first_twin: usize,
-    pub commits: Option<Box<twins::commit::Commits>>,
-    pub groups: Vec<twins::committed::Asked>,
+    pub commits: Option<Box<Commits>>,
+    pub groups: Vec<Asked>,
 }
 
 impl RequestState {
     pub fn held(&self) -> usize {
-        let asked = |(id, twins): &twins::committed::Asked| {
-            id.len() + twins.as_deref().map_or(0, size_of_val)
-        };
+        let asked = |(id, twins): &Asked| id.len() + twins.as_deref().map_or(0, size_of_val);
         self.commits.as_ref().map_or(0, |commits| commits.held())
             + self.groups.iter().map(asked).sum::<usize>()
             + size_of_val(&self.batches[..])

@@ -8,6 +8,7 @@ use kafka_protocol::messages::offset_commit_request::*;
 use kafka_protocol::messages::offset_commit_response::*;
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
+use super::pending::Commits;
 use crate::failover::GroupKey;
 use crate::repoint::commits::Commit;
 use crate::session::rewrite::context::Context;
@@ -15,21 +16,6 @@ use crate::session::rewrite::side::want;
 use crate::session::rewrite::topics;
 use crate::topics::Topic;
 use crate::unified::{Placeholder, Twin};
-
-/// A commit as the client sent it.
-#[derive(Clone, Default)]
-pub(in crate::session::rewrite) struct Commits {
-    /// As on the cluster.
-    group: String,
-    generation: i32,
-    offsets: Vec<(Arc<Topic>, Twin, Commit)>,
-}
-
-impl Commits {
-    pub fn held(&self) -> usize {
-        self.offsets.iter().map(|(.., commit)| 64 + commit.metadata.len()).sum()
-    }
-}
 
 /// Takes a request that is mapped but for its partitions, with its topics in order.
 pub(in crate::session::rewrite) fn request(

@@ -6,17 +6,14 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::offset_fetch_response::*;
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
-use kafka_protocol::protocol::StrBytes;
 
+use super::pending::Asked;
 use crate::repoint::commits::Commit;
 use crate::session::rewrite::context::Context;
 use crate::session::rewrite::side::want;
 use crate::session::rewrite::{members, topics};
 use crate::topics::Topic;
 use crate::unified::Twin;
-
-/// A group as the cluster names it, and the twins that are asked for. Nothing stands for all.
-pub(in crate::session::rewrite) type Asked = (StrBytes, Option<Vec<(Arc<Topic>, Twin)>>);
 
 /// Takes a request that is mapped but for its partitions.
 pub(in crate::session::rewrite) fn request(request: &mut OffsetFetchRequest, cx: &mut Context) {

@@ -2,7 +2,7 @@
 
 pub(super) mod commit;
 pub(super) mod committed;
-
+pub(super) mod pending;
 pub(super) mod produce;
 
 use kafka_protocol::protocol::StrBytes;
