@@ -9,7 +9,7 @@
 //! request for the latest offset is answered with the start: see [`PendingReset`].
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -136,34 +136,48 @@ pub(crate) struct PendingReset {
     /// Rises as partitions are taken out.
     version: u64,
     client: u64,
+    group: GroupKey,
     cluster: usize,
     /// As clients name it, which outlasts a move.
     topic: ShortName,
     /// The group's start, by partition.
     pub offsets: BTreeMap<i32, i64>,
+    /// The partitions for which the client has had an offset since.
+    listed: BTreeSet<i32>,
 }
 
 impl PendingReset {
+    /// Clients choose their client ids.
+    pub const MOST: usize = 20_000;
     pub fn client_key(identity: &str, client_id: &str) -> u64 {
         xxh3_64_with_seed(client_id.as_bytes(), xxh3_64(identity.as_bytes()))
     }
 
     pub fn new(
-        client: u64,
+        (client, group): (u64, GroupKey),
         cluster: usize,
         topic: ShortName,
         offsets: BTreeMap<i32, i64>,
         now: u64,
     ) -> Self {
-        Self { at: now, version: 0, client, cluster, topic, offsets }
+        Self {
+            at: now,
+            version: 0,
+            client,
+            group,
+            cluster,
+            topic,
+            offsets,
+            listed: BTreeSet::new(),
+        }
     }
 
     /// A client that asks the same again replaces its record.
-    pub fn id(&self, group: GroupKey) -> u64 {
+    pub fn id(&self) -> u64 {
         let state = foldhash::quality::FixedState::default();
         std::hash::BuildHasher::hash_one(
             &state,
-            (self.client, self.cluster, group, &self.topic, &self.offsets),
+            (self.client, self.cluster, self.group, &self.topic, &self.offsets),
         )
     }
 
@@ -177,8 +191,32 @@ impl PendingReset {
         Self { at: self.at.max(earlier.at), version: earlier.version + 1, ..self }
     }
 
+    /// Which of one client id's resets an answer to ListOffsets counts for. Several groups may share
+    /// the id, so it counts for one until the next Fetch, and the lower starts stay for the others.
+    pub fn answered(own: &[(u64, &Self)], partition: i32) -> Vec<u64> {
+        let open = || own.iter().filter(|(_, reset)| reset.offsets.contains_key(&partition));
+        let highest =
+            open().max_by_key(|(_, reset)| (reset.is_listed(partition), reset.offsets[&partition]));
+        let group =
+            highest.filter(|(_, reset)| !reset.is_listed(partition)).map(|(_, reset)| reset.group);
+        open().filter(|(_, reset)| Some(reset.group) == group).map(|(id, _)| *id).collect()
+    }
+
+    pub fn is_listed(&self, partition: i32) -> bool {
+        self.listed.contains(&partition)
+    }
+
+    pub fn note_listed(&mut self, partition: i32) {
+        self.version +=
+            u64::from(self.offsets.contains_key(&partition) && self.listed.insert(partition));
+    }
+
+    /// Until the client has had an offset, a Fetch is another consumer's with the same client id.
     pub fn note_fetch(&mut self, partition: i32) {
-        self.version += u64::from(self.offsets.remove(&partition).is_some());
+        if self.listed.remove(&partition) {
+            self.offsets.remove(&partition);
+            self.version += 1;
+        }
     }
 }
 
@@ -209,6 +247,20 @@ mod tests {
 
     fn ends() -> Option<StartOffsets> {
         Some(StartOffsets { topic_id: ID, offsets: vec![5, 6] })
+    }
+
+    #[test]
+    fn an_answer_counts_for_one_group_and_the_lower_start_stays() {
+        let reset = |group, start| {
+            PendingReset::new((1, GroupKey(group)), 0, "t".into(), [(0, start)].into(), 0)
+        };
+        let (mut low, mut high) = (reset(1, 5), reset(2, 9));
+        assert_eq!(PendingReset::answered(&[(1, &low), (2, &high)], 0), [2]);
+        high.note_listed(0);
+        assert!(PendingReset::answered(&[(1, &low), (2, &high)], 0).is_empty());
+        [&mut low, &mut high].into_iter().for_each(|reset| reset.note_fetch(0));
+        assert_eq!((low.offsets.len(), high.offsets.len()), (1, 0));
+        assert_eq!(PendingReset::answered(&[(1, &low), (2, &high)], 0), [1]);
     }
 
     #[test]

@@ -277,6 +277,13 @@ impl TopicMirror {
         self.too_large.keys().next().map(String::as_str)
     }
 
+    /// Whether a record is too large that others need in order to trust this replica. Those that clients
+    /// cause are not, or one client could end the lease.
+    pub fn withholds_state(&self) -> bool {
+        let is_a_clients = |key: &str| key.starts_with("reset/") || key.starts_with("start/");
+        self.too_large.keys().any(|key| !self.own_key(key.as_bytes()).is_some_and(is_a_clients))
+    }
+
     /// Whether all that was read has been handed over. A record that has not may be newer than what
     /// would replace it.
     pub fn may_write(&self) -> bool {

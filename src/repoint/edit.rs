@@ -79,7 +79,32 @@ impl<'a> Edit<'a> {
                 );
             }
         }
+        edit.protect_segments(moves);
         edit
+    }
+
+    /// A group has one offset for a topic, which cannot stand for two names.
+    fn protect_segments(&mut self, moves: &MoveFacts) {
+        let mut owners = HashMap::<String, &ShortName>::new();
+        for (name, binding) in &self.bindings.names {
+            let plan = self.plans.get(name);
+            let first = binding.first_move().filter(|_| plan != Some(&Plan::Plain));
+            let old = first.into_iter().flat_map(|first| moves.topics_of(name, first));
+            let left = plan.filter(|plan| **plan == Plan::Move).and_then(|_| self.from(name));
+            owners.extend(old.chain(left.as_deref()).map(|topic| (topic.into(), name)));
+        }
+        for (&name, topic) in &self.changes {
+            let Some(topic) = topic.filter(|topic| self.bindings.target(name) != Some(topic))
+            else {
+                continue;
+            };
+            if let Some(owner) = owners.get(&**topic).filter(|owner| **owner != name) {
+                let why = format!(
+                    "{topic} holds records of the continuous alias {owner}; use another topic, or wait until they are gone"
+                );
+                self.plans.insert(name, Plan::Wait(why));
+            }
+        }
     }
 
     /// The names whose consumers would go on in another topic.

@@ -3,7 +3,7 @@
 //! A move has two steps. The alias is first marked as continuous, so that every replica serves it
 //! only under a [lease](super::lease). Then it changes topics, and each cluster's log is cut.
 
-use crate::topics::{Alias, Binding, Catalog, ClusterTopic, Histories};
+use crate::topics::{Alias, Binding, Catalog, ClusterTopic, FirstMove, Histories};
 
 /// Each costs every commit one more entry.
 const MOST_OLD_SEGMENTS: usize = 16;
@@ -79,6 +79,22 @@ impl MoveFacts<'_> {
             (None, Some(own)) if self.known_to_all < own.marked => Plan::Wait(UNCONFIRMED.into()),
             (None, Some(_)) => Plan::Move,
         }
+    }
+
+    /// The topics in which a name that has moved has, or will have, its records.
+    pub(super) fn topics_of<'b>(
+        &'b self,
+        name: &'b str,
+        first: &'b FirstMove,
+    ) -> impl Iterator<Item = &'b str> {
+        let on_cluster = move |cluster: &'b ClusterFacts| {
+            let known = cluster.histories.get(name).filter(|known| known.since == first.revision);
+            let segments =
+                known.into_iter().flat_map(|known| known.old.iter().chain([&known.current]));
+            let origin = known.is_none().then_some(&*first.from);
+            segments.filter_map(|segment| segment.topic.strip_prefix(cluster.prefix)).chain(origin)
+        };
+        self.clusters.iter().flat_map(on_cluster)
     }
 
     fn obstacle(&self, alias: &Alias, from: &ClusterTopic, is_held: bool) -> Option<String> {

@@ -100,6 +100,8 @@ pub(crate) enum Hint {
     Used(ClusterTopic),
     /// A group, as the cluster names it, uses the unified range.
     UnifiedGroup(String),
+    /// The client of a pending reset has had an offset of this partition.
+    Listed { reset: u64, partition: i32 },
     /// The client of a pending reset has fetched from this partition.
     Fetched { reset: u64, partition: i32 },
 }

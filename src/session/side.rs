@@ -17,6 +17,7 @@ pub(crate) type TwinKey = (ClusterTopic, Twin);
 pub(crate) struct SideLookup {
     /// Tells one client's pending resets from another's.
     pub client: u64,
+    pub connection: u64,
     pub fetch: Option<SideFetch>,
     /// Twins, each with the time that ListOffsets asks for.
     pub offsets: Vec<(TwinKey, i64)>,
@@ -27,8 +28,16 @@ pub(crate) struct SideLookup {
     pub committed: Vec<(StrBytes, Vec<TwinKey>)>,
     /// A group, and offsets that its coordinator has accepted or would.
     pub commit: Option<(StrBytes, Vec<(TwinKey, Commit)>)>,
-    /// Partitions of old segments, each with the real offset before which records are to be deleted.
-    pub to_delete: Vec<((ClusterTopic, i32), i64)>,
+    pub to_delete: Vec<Deletion>,
+}
+
+/// One partition of a name that has moved: its topics, each with the real offset before which records go.
+#[derive(Debug)]
+pub(crate) struct Deletion {
+    pub partition: i32,
+    /// It goes first. If the offset lies past its end, nothing is deleted.
+    pub current: Option<(ClusterTopic, i64)>,
+    pub old: Vec<(ClusterTopic, i64)>,
 }
 
 #[derive(Debug)]

@@ -116,6 +116,15 @@ impl History {
             .find(|(_, span)| span.from < span.to && visible < span.visible_end())
     }
 
+    /// Where a gap at this visible offset begins. One at a segment's start takes in the dropped segments before it.
+    pub fn gap_start(&self, partition: i32, visible: i64) -> i64 {
+        let begun = self
+            .spans(partition)
+            .map(|(_, span)| span)
+            .filter(|span| span.from < span.to && span.visible_start() < visible);
+        begun.map(|span| span.visible_end().min(visible)).max().unwrap_or(0)
+    }
+
     /// Ends the current segment where its topic ends, and begins one in `new`. There is no `old` if
     /// that topic does not exist. Nothing if `new` has too few partitions.
     pub fn cut(&self, revision: u64, old: Option<&TopicLogs>, new: &TopicLogs) -> Option<Self> {

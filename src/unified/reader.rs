@@ -44,6 +44,9 @@ impl SideReader {
     /// A Fetch has failed, and these offsets hold no record. False if that was known, so that the
     /// failure has another cause.
     pub fn skip(&mut self, topic: &Topic, twin: Twin, mut gap: Range<i64>) -> bool {
+        if let Some(history) = topic.history().filter(|_| !gap.is_empty()) {
+            gap.start = history.gap_start(twin.partition, gap.start);
+        }
         let known = self.gaps.remove(&(topic.id, twin)).unwrap_or_default();
         let is_new = !gap.is_empty() && (gap.start < known.start || known.end < gap.end);
         if (known.start..=known.end).contains(&gap.start) {

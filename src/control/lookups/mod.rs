@@ -49,6 +49,10 @@ fn take_hints(control: &Control, hints: impl IntoIterator<Item = (usize, Hint)>)
                 Hint::Stale => control.syncs[cluster].wanted.notify_one(),
                 Hint::Used(pair_name) => state.change_copies(&pair_name, |_| {}),
                 Hint::UnifiedGroup(id) => drop(control.unified_groups.get(&id, true)),
+                Hint::Listed { reset, partition } => {
+                    let reset = Arc::make_mut(&mut state.shared.resets).get_mut(&reset);
+                    reset.into_iter().for_each(|reset| reset.note_listed(partition));
+                }
                 Hint::Fetched { reset, partition } => {
                     let reset = Arc::make_mut(&mut state.shared.resets).get_mut(&reset);
                     reset.into_iter().for_each(|reset| reset.note_fetch(partition));
@@ -136,7 +140,9 @@ async fn look_up(control: &Control, cluster: usize, mut lookup: Lookup) -> Looku
         starts::record(control, group, topics).await;
     }
     if !lookup.uncommitted.is_empty() {
-        found.starts = starts::resolve(control, cluster, &lookup.uncommitted).await;
+        let starts = starts::resolve(control, cluster, &lookup.uncommitted).await;
+        found.is_complete &= starts.is_some();
+        found.starts = starts.unwrap_or_default();
     }
     if !lookup.log_starts.is_empty() {
         found.log_starts = starts::log_starts(control, cluster, &lookup.log_starts).await;

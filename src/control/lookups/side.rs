@@ -16,7 +16,9 @@ pub(super) async fn look_up(control: &Control, near: usize, lookup: SideLookup) 
             side::offsets::at_times(control, &lookup.offsets, lookup.isolation_level).await;
     }
     if !lookup.placeholders.is_empty() {
-        found.resolved = unified::resolve(control, lookup.client, &lookup.placeholders).await;
+        found.resolved =
+            unified::resolve(control, (lookup.client, lookup.connection), &lookup.placeholders)
+                .await;
     }
     for (group, to_start) in lookup.committed {
         let committed = unified::committed(control, near, lookup.client, &group, to_start).await;

@@ -3,6 +3,7 @@
 mod cut;
 mod sweep;
 
+use kafka_protocol::ResponseError as E;
 use std::time::Duration;
 
 pub(super) use cut::run as run_cuts;
@@ -10,8 +11,10 @@ pub(super) use sweep::run as run_sweeps;
 use tokio::time::timeout;
 
 use super::shared::Control;
-use crate::client::partitions::{Layout, Partition};
+use crate::client::BrokerError;
+use crate::client::partitions::Layout;
 use crate::clock;
+use crate::session::Deletion;
 use crate::topics::ClientTopic;
 
 /// Over a lease, which a cut may wait out, and under the time that a connection waits for a look-up.
@@ -37,13 +40,25 @@ pub(super) async fn await_service(control: &Control, cluster: usize, names: &[Cl
 pub(super) async fn delete_records(
     control: &Control,
     cluster: usize,
-    before: &[(Partition, i64)],
+    all: &[Deletion],
 ) -> Option<()> {
-    let partitions = Vec::from_iter(before.iter().map(|(partition, _)| partition.clone()));
-    let layout = Layout::of_partitions(&control.side_client(cluster), &partitions).await.ok()?;
-    for ((topic, index), offset) in before {
-        if layout.partitions(topic).ok()? > 0 {
-            layout.log(topic, *index).ok()?.delete_before(*offset).await.ok()?;
+    let logs = all.iter().flat_map(|one| {
+        one.current.iter().chain(&one.old).map(|(topic, _)| (topic.clone(), one.partition))
+    });
+    let layout =
+        Layout::of_partitions(&control.side_client(cluster), &Vec::from_iter(logs)).await.ok()?;
+    for Deletion { partition, current, old } in all {
+        if let Some((topic, offset)) = current {
+            match layout.log(topic, *partition).ok()?.delete_before(*offset).await {
+                // The client hears the same from the broker.
+                Err(error) if BrokerError::code(&error) == Some(E::OffsetOutOfRange) => continue,
+                outcome => outcome.ok()?,
+            }
+        }
+        for (topic, offset) in old {
+            if layout.partitions(topic).ok()? > 0 {
+                layout.log(topic, *partition).ok()?.delete_before(*offset).await.ok()?;
+            }
         }
     }
     Some(())

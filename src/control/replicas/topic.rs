@@ -221,7 +221,7 @@ impl StateTopic {
         }
         drop(batches);
         self.mirror.note_written(outbox, too_large, began);
-        if self.mirror.may_write() && self.mirror.too_large().is_none() {
+        if self.mirror.may_write() && !self.mirror.withholds_state() {
             self.written_at = Some(began);
         }
         Ok(())

@@ -68,6 +68,30 @@ pub(in crate::control) async fn fetch(
     all
 }
 
+/// An unclean election can leave an old segment shorter than it was at its cut. A new leader's Fetch
+/// may show too low an end for a moment, so ListOffsets, which waits that out, has to confirm it.
+async fn mark_truncated(
+    layout: &Layout,
+    asked: &[SidePartition],
+    read: &mut HashMap<Partition, PartitionData>,
+) {
+    for one in asked.iter().filter(|one| one.topic_id.is_some()) {
+        let (partition, offset) =
+            ((one.topic.clone(), one.asked.partition), one.asked.fetch_offset);
+        if let Some(data) = read.get_mut(&partition)
+            && data.error_code == 0
+            && data.high_watermark <= offset
+            && layout
+                .offsets(Position::HighWatermark)
+                .await
+                .get(&partition)
+                .is_some_and(|end| *end <= offset)
+        {
+            data.error_code = E::OffsetOutOfRange.code();
+        }
+    }
+}
+
 async fn fetch_from(
     control: &Control,
     cluster: usize,
@@ -85,6 +109,7 @@ async fn fetch_from(
     );
     let reading = async {
         let mut read = layout.fetch(&asked, max_bytes, isolation).await;
+        mark_truncated(&layout, own, &mut read).await;
         let is_out_of_range = |data: &PartitionData| data.error_code == E::OffsetOutOfRange.code();
         let starts = match read.values().any(is_out_of_range) {
             true => layout.offsets(Position::Start).await,

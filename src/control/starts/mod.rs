@@ -97,9 +97,9 @@ pub(super) async fn resolve(
     control: &Control,
     cluster: usize,
     asked: &[Uncommitted],
-) -> HashMap<(GroupKey, ClusterTopic, i32), i64> {
+) -> Option<HashMap<(GroupKey, ClusterTopic, i32), i64>> {
     if asked.is_empty() {
-        return HashMap::new();
+        return Some(HashMap::new());
     }
     fill(
         control,
@@ -136,23 +136,24 @@ pub(super) async fn resolve(
         }
         resets.extend((!open.is_empty()).then(|| (*client, *group, topic.short().into(), open)));
     }
-    share_resets(control, cluster, resets).await;
-    agreed
+    share_resets(control, cluster, resets).await.then_some(agreed)
 }
 
 /// Makes a pending reset for each client, group and topic, and waits until every replica has them.
+/// False if there is no room, so that the client has to ask again.
 pub(super) async fn share_resets(
     control: &Control,
     cluster: usize,
     new: Vec<(u64, GroupKey, ShortName, BTreeMap<i32, i64>)>,
-) {
-    if new.is_empty() {
-        return;
+) -> bool {
+    if new.is_empty() || control.routing().resets.len() >= PendingReset::MOST {
+        return new.is_empty();
     }
     let ticket = control.update(|state| {
         for (client, group, topic, offsets) in new {
-            let reset = PendingReset::new(client, cluster, topic, offsets, clock::now().unix);
-            let (resets, id) = (Arc::make_mut(&mut state.shared.resets), reset.id(group));
+            let reset =
+                PendingReset::new((client, group), cluster, topic, offsets, clock::now().unix);
+            let (resets, id) = (Arc::make_mut(&mut state.shared.resets), reset.id());
             resets.insert(id, reset.after(resets.get(&id)));
         }
         state.barrier.announce(&mut state.peers, clock::instant())
@@ -160,6 +161,7 @@ pub(super) async fn share_resets(
     let confirmed =
         control.until(|state| state.barrier.is_confirmed(ticket, &state.peers, clock::instant()));
     let _a_replica_is_slow = timeout(PATIENCE, confirmed).await;
+    true
 }
 
 /// A partition whose leader does not answer is left out.

@@ -12,7 +12,7 @@ use crate::unified::Placeholder;
 /// Gives those that it has found.
 pub(in crate::control) async fn resolve(
     control: &Control,
-    client: u64,
+    (client, connection): (u64, u64),
     asked: &[(TwinKey, Placeholder)],
 ) -> Vec<TwinKey> {
     let activation = control.routing().activation;
@@ -43,9 +43,13 @@ pub(in crate::control) async fn resolve(
             .insert(key.1.partition, start);
         resolved.push(key.clone());
     }
+    // A Fetch names no group, so its connection tells one consumer from another.
+    let group = GroupKey(connection ^ (control.started_at << 32));
     for (cluster, starts) in starts.into_iter().enumerate() {
-        let resets = starts.into_iter().map(|(name, offsets)| (client, GroupKey(0), name, offsets));
-        starts::share_resets(control, cluster, resets.collect()).await;
+        let resets = starts.into_iter().map(|(name, offsets)| (client, group, name, offsets));
+        if !starts::share_resets(control, cluster, resets.collect()).await {
+            return Vec::new();
+        }
     }
     resolved
 }

@@ -1,8 +1,10 @@
 //! Before a switch by hand, producers wait until the groups have read the old cluster to its end.
 //! A key's later records are then never delivered before its earlier ones.
 
+use kafka_protocol::protocol::StrBytes;
 use std::collections::BTreeSet;
 use std::time::Duration;
+use tracing::warn;
 
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
@@ -33,9 +35,11 @@ pub(in crate::control) async fn await_readers(
     control: &Control,
     old: usize,
 ) -> (Option<HeldProducers<'_>>, Vec<String>) {
-    let mut behind =
-        timeout(LISTING, live_groups(control, old)).await.ok().flatten().unwrap_or_default();
-    if behind.is_empty() {
+    let (mut behind, unchecked) = match timeout(LISTING, live_groups(control, old)).await {
+        Ok(Some(live)) => (live, Vec::new()),
+        _ => own_groups(control, old).await,
+    };
+    if behind.is_empty() && unchecked.is_empty() {
         return (None, Vec::new());
     }
     control.update(|state| state.peers.hold_producers(true));
@@ -56,13 +60,20 @@ pub(in crate::control) async fn await_readers(
     };
     let _the_rest_are_named = timeout(LONGEST, waiting).await;
     let prefix = &control.config().naming.group_prefix;
-    (
-        Some(held),
-        behind
-            .iter()
-            .map(|group| group.id.strip_prefix(prefix).unwrap_or(&group.id).into())
-            .collect(),
-    )
+    let ids = behind.iter().map(|group| &group.id).chain(&unchecked);
+    (Some(held), ids.map(|id| id.strip_prefix(prefix).unwrap_or(id).into()).collect())
+}
+
+/// For when a broker does not list its groups. Also gives those whose coordinator is not found.
+async fn own_groups(control: &Control, old: usize) -> (Vec<Group>, Vec<StrBytes>) {
+    warn!(
+        "the old cluster does not list its groups, so the switch waits only for those that use this replica"
+    );
+    let (client, mut ids) = (control.side_client(old), control.unified_groups.ids());
+    let finding = Vec::from_iter(ids.iter().map(|id| timeout(LISTING, Group::find(&client, id))));
+    let found = Vec::from_iter(join_all(finding).await.into_iter().flatten().flatten());
+    ids.retain(|id| found.iter().all(|group| group.id != *id));
+    (found, ids)
 }
 
 /// Those that use the unified range, through any replica.

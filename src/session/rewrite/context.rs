@@ -30,6 +30,7 @@ const MAX_SUBJECT_CHARS: usize = 256;
 pub(in crate::session) struct SessionState {
     /// As the client last gave it.
     pub client_id: String,
+    pub(super) connection: ConnectionId,
     pub used: UsedTopics,
     pub login: Login,
     pub throttle: Throttle,
@@ -46,6 +47,7 @@ impl SessionState {
     pub fn new(connection: ConnectionId, view: &RangeView) -> Self {
         Self {
             client_id: String::new(),
+            connection,
             used: UsedTopics::default(),
             login: Login::new(view.cluster().passthrough),
             subscriptions: Subscriptions::default(),

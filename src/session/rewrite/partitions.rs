@@ -19,6 +19,7 @@ use super::topics::{each, entries};
 use super::verdict::{Rewrite, Verdict};
 use crate::policy::{Refusal, Right};
 use crate::topics::Topic;
+use crate::unified::Twin;
 
 entries! {
     ListOffsetsTopic { name: name, epochs: partitions[current_leader_epoch], }
@@ -82,6 +83,8 @@ impl Rewrite for ListOffsetsRequest {
         topics::reveal_with(cx, &mut response.topics, |cx, entry, topic| {
             for answer in &mut entry.partitions {
                 starts::answer_latest(cx, &topic, answer);
+                let twin = Twin { partition: answer.partition_index, cluster: cx.view.cluster };
+                starts::note_answer(cx, &topic, twin, answer);
                 answer.partition_index = cx.view.show_near(answer.partition_index);
             }
         });

@@ -12,6 +12,7 @@ use crate::producer::PartitionKey;
 use crate::session::event::Event;
 use crate::session::lookup::{Hint, Uncommitted};
 use crate::topics::Topic;
+use crate::unified::Twin;
 
 /// Has the frame wait until the start of `group`, as the cluster names it, is on record.
 pub(super) fn record(cx: &mut Context, group: &str, topics: &[Arc<Topic>]) {
@@ -101,7 +102,21 @@ pub(super) fn answer_latest(
     answer.leader_epoch = -1;
 }
 
-/// The client fetches from these partitions, so it needs their starts no more.
+/// The client gets this answer to ListOffsets, for any time.
+pub(super) fn note_answer(
+    cx: &mut Context,
+    topic: &Topic,
+    twin: Twin,
+    answer: &ListOffsetsPartitionResponse,
+) {
+    if answer.error_code == 0 && !cx.is_waiting() {
+        let (partition, own) = (twin.partition, resets(cx, twin.cluster, topic));
+        let answered = PendingReset::answered(&own, partition).into_iter();
+        cx.events.extend(answered.map(|reset| Event::Hint(Hint::Listed { reset, partition })));
+    }
+}
+
+/// The client fetches from these partitions. If it has had their offsets, it needs their starts no more.
 pub(super) fn note_fetches(
     cx: &mut Context,
     cluster: usize,
@@ -109,7 +124,7 @@ pub(super) fn note_fetches(
     partitions: impl Iterator<Item = i32> + Clone,
 ) {
     for (id, reset) in resets(cx, cluster, topic) {
-        let open = partitions.clone().filter(|partition| reset.offsets.contains_key(partition));
+        let open = partitions.clone().filter(|partition| reset.is_listed(*partition));
         cx.events.extend(open.map(|partition| Event::Hint(Hint::Fetched { reset: id, partition })));
     }
 }

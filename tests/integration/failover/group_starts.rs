@@ -122,6 +122,9 @@ fn the_start_holds_when_the_coordinator_and_the_leader_are_reached_through_diffe
         ListOffsetsTopic::default().with_name(requests::name(ORDERS)).with_partitions(partitions);
     let list = ListOffsetsRequest::default().with_topics(vec![topic]);
     let mut leader = two.wire(Consumer2);
+    // Another consumer with the same client id is reading already.
+    assert_eq!(two.wire(Consumer2).fetch(ORDERS, 0, 1).unwrap(), ["new", "newer"]);
+    std::thread::sleep(Duration::from_millis(200));
     assert_eq!(leader.call(5, &list).topics[0].partitions[0].offset, 1);
     assert_eq!(leader.fetch(ORDERS, 0, 1).unwrap(), ["new", "newer"]);
     eventually("the end is the true one again", || {

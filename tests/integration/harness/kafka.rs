@@ -196,6 +196,11 @@ impl Kafka {
         self.wire().topics()
     }
 
+    /// The file with a partition's first records.
+    pub fn first_segment(&self, id: i32, partition: &str) -> std::path::PathBuf {
+        self.dir.path().join(format!("{id}/{partition}/00000000000000000000.log"))
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self, id: i32) {
         self.running.remove(&id).expect("a running broker");

@@ -38,12 +38,15 @@ fn offset_at(bridge: &Bridge, time: i64) -> i64 {
 
 /// Gives the new start of the log.
 fn delete_before(wire: &mut Wire, topic: &str, offset: i64) -> i64 {
+    try_delete_before(wire, topic, offset).unwrap()
+}
+
+fn try_delete_before(wire: &mut Wire, topic: &str, offset: i64) -> Result<i64, i16> {
     let asked = vec![DeleteRecordsPartition::default().with_offset(offset)];
     let topic = DeleteRecordsTopic::default().with_name(name(topic)).with_partitions(asked);
     let request = DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(30_000);
     let answer = wire.call(2, &request).topics.remove(0).partitions.remove(0);
-    assert_eq!(answer.error_code, 0);
-    answer.low_watermark
+    if answer.error_code == 0 { Ok(answer.low_watermark) } else { Err(answer.error_code) }
 }
 
 fn pause() -> i64 {
@@ -242,4 +245,53 @@ fn aborted_transactions_and_compaction_gaps_in_old_segments_are_passed() {
         Vec::from_iter(printed.lines().map(|line| line.split_once(' ').unwrap().1)),
         expected
     );
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_reader_below_a_dropped_segment_goes_on_at_the_start_of_the_log() {
+    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start();
+    write(&bridge, &["a", "b"]);
+    bridge.move_to(1);
+    write(&bridge, &["c", "d"]);
+    assert_eq!(delete_before(&mut bridge.wire(Producer), ORDERS, 3), 3);
+    eventually("the segment is dropped", || bridge.wire(Producer).topics().contains("snc.acme.v0"));
+    assert_eq!(read(&mut bridge.wire(Producer), 0, 1).unwrap(), ["d"]);
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_deletion_past_the_end_deletes_nothing_and_a_repeated_partition_is_answered_once() {
+    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start();
+    there_and_back(&bridge);
+    let mut wire = bridge.wire(Producer);
+    assert_eq!(try_delete_before(&mut wire, ORDERS, 6), Err(E::OffsetOutOfRange.code()));
+    assert_eq!(read(&mut wire, 0, 0).unwrap(), ["a", "b"]);
+
+    let mut fetch = requests::fetch(ORDERS, 0, 0);
+    fetch.topics = vec![fetch.topics.remove(0); 1000];
+    assert_eq!(
+        wire.call(12, &fetch).responses.iter().flat_map(|topic| &topic.partitions).count(),
+        1
+    );
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_reader_passes_the_end_of_an_old_segment_that_kafka_has_truncated() {
+    let mut kafka = Kafka::builder().ids(&[1]).start();
+    let bridge = bridge_on(&kafka, &[1, 1]).start();
+    let file = kafka.first_segment(1, &format!("{}-0", bridge.version(0)));
+    write(&bridge, &["a"]);
+    let length = file.metadata().unwrap().len();
+    write(&bridge, &["lost by Kafka"]);
+    bridge.move_to(1);
+    write(&bridge, &["c"]);
+    kafka.kill_all();
+    std::fs::File::options().write(true).open(file).unwrap().set_len(length).unwrap();
+    kafka.start_all();
+    eventually("it is served", || {
+        bridge.wire(Producer).fetch(ORDERS, 0, 2) == Ok(vec!["c".into()])
+    });
+    assert_eq!(read(&mut bridge.wire(Producer), 0, 1).unwrap(), ["c"]);
 }

@@ -107,3 +107,17 @@ fn a_plain_name_moves_by_command_and_its_history_ends_only_by_force() {
     assert_eq!(rd::read_all(&bridge.bootstrap(Consumer1), ORDERS), ["b"]);
     assert_eq!(bridge.get("/api/v1/status").json()["old_topics"], serde_json::json!([]));
 }
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn an_alias_waits_for_a_topic_that_is_a_segment_of_another_name() {
+    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start();
+    assert_eq!(bridge.wire(Producer).produce(ORDERS, 0, &["a"]), 0);
+    let [old, new] = [0, 1].map(|number| bridge.version(number));
+    let moved = format!("[[alias]]\nname = 'orders'\ntopic = '{new}'\ncontinuous = true\n");
+    bridge.write("aliases.toml", format!("{moved}[[alias]]\nname = 'drain'\ntopic = '{old}'\n"));
+    bridge.wait_for_entry("old_topics", "orders has moved", |_| true);
+    bridge.wait_for_reason("holds records of the continuous alias orders");
+    assert!(!bridge.wire(Producer).topics().contains("snc.acme.drain"));
+    assert_eq!(rd::read_all(&bridge.bootstrap(Consumer1), ORDERS), ["a"]);
+}

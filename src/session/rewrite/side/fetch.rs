@@ -48,9 +48,14 @@ pub(in crate::session::rewrite) fn request(
     cx: &mut Context,
 ) -> Verdict {
     let (mut answers, mut waiting) = (Vec::<Vec<PartitionData>>::new(), Vec::new());
+    let mut seen = foldhash::HashSet::default();
     for (entry, near) in request.topics.iter_mut().zip(topics) {
         let mut own = Vec::new();
         entry.partitions.retain_mut(|asked| {
+            // As on a broker, a partition is answered once.
+            if !seen.insert((&near.client, asked.partition)) {
+                return false;
+            }
             let twin = cx.view.twin_of(asked.partition);
             match route(asked, near, twin, cx) {
                 Route::Broker => return true,
@@ -145,7 +150,8 @@ fn route(asked: &mut FetchPartition, near: &Arc<Topic>, twin: Twin, cx: &mut Con
     {
         let key = (near.pair_name.clone(), twin);
         let is_resolved = cx.found.is_some_and(|found| found.side.resolved.contains(&key));
-        if is_near || matches!(end_of(&topic.cluster), End::At(_)) {
+        let exists = (0..near.partitions).contains(&twin.partition);
+        if exists && (is_near || matches!(end_of(&topic.cluster), End::At(_))) {
             want(cx, |side| side.placeholders.push((key, placeholder)));
         }
         let code = if is_resolved { E::OffsetOutOfRange.code() } else { 0 };
@@ -169,7 +175,8 @@ fn route(asked: &mut FetchPartition, near: &Arc<Topic>, twin: Twin, cx: &mut Con
         End::Unavailable if old.is_none() => empty(visible, offset),
         _ => empty(visible, -1),
     };
-    if !matches!(end_of(name), End::At(end) if end != asked.fetch_offset) {
+    // An old segment that ends here has been truncated, which the read finds out.
+    if !matches!(end_of(name), End::At(end) if end != asked.fetch_offset || old.is_some()) {
         return Route::Answer(answer);
     }
     let read = SidePartition {

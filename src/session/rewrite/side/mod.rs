@@ -12,9 +12,13 @@ use crate::topics::Topic;
 use crate::unified::Twin;
 
 pub(super) fn want(cx: &mut Context, add: impl FnOnce(&mut SideLookup)) {
-    let client = super::starts::client_key(cx);
+    let (client, connection) = (super::starts::client_key(cx), cx.state.connection.0);
     cx.want(|lookup| {
-        add(lookup.side.get_or_insert_with(|| SideLookup { client, ..Default::default() }))
+        add(lookup.side.get_or_insert_with(|| SideLookup {
+            client,
+            connection,
+            ..Default::default()
+        }))
     });
 }
 

@@ -15,6 +15,7 @@ use crate::producer::PartitionKey;
 use crate::session::rewrite::context::Context;
 use crate::session::rewrite::topics::each;
 use crate::session::rewrite::{members, starts};
+use crate::session::side::Deletion;
 use crate::topics::Topic;
 use crate::unified::{Placeholder, Twin};
 
@@ -38,7 +39,9 @@ pub(in crate::session::rewrite) fn answer_aside(
                 side.isolation_level = isolation_level;
                 side.offsets.push(((near.pair_name.clone(), twin), asked.timestamp));
             });
-            answers.push(answer(asked, near, twin, cx).with_partition_index(asked.partition_index));
+            let answer = answer(asked, near, twin, cx).with_partition_index(asked.partition_index);
+            starts::note_answer(cx, near, twin, &answer);
+            answers.push(answer);
         }
         asked.partition_index = twin.partition;
         !is_aside
@@ -102,10 +105,16 @@ pub(in crate::session::rewrite) fn delete_old_records(
         let (index, before) =
             (asked.partition_index, if asked.offset == LATEST { i64::MAX } else { asked.offset });
         let old = history.old_spans(index).filter(|(_, span)| before > span.visible_start());
-        to_delete.extend(
-            old.map(|(segment, span)| ((segment.topic.clone(), index), span.to_real(before))),
+        let old = Vec::from_iter(
+            old.map(|(segment, span)| (segment.topic.clone(), span.to_real(before))),
         );
         let current = history.current_span(index);
+        let may_be_past_end = asked.offset > current.visible_start();
+        to_delete.extend((!old.is_empty()).then(|| Deletion {
+            partition: index,
+            current: may_be_past_end.then(|| (topic.cluster.clone(), current.to_real(before))),
+            old,
+        }));
         if before < current.visible_start() {
             cx.request.starts.push((PartitionKey::new(&topic.client, index), before));
             asked.offset = 0;

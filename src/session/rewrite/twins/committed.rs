@@ -19,6 +19,7 @@ use crate::unified::Twin;
 pub(in crate::session::rewrite) fn request(request: &mut OffsetFetchRequest, cx: &mut Context) {
     macro_rules! take {
         ($from:expr) => {{
+            let mut seen = foldhash::HashSet::default();
             let twins = $from.topics.replace(Vec::new()).map(|topics| {
                 let known = topics.iter().filter_map(|entry| {
                     Some((cx.directory().by_cluster_name(&entry.name)?, entry))
@@ -30,6 +31,7 @@ pub(in crate::session::rewrite) fn request(request: &mut OffsetFetchRequest, cx:
                             .iter()
                             .map(move |index| (topic.clone(), Twin::of(*index)))
                     })
+                    .filter(|(topic, twin)| seen.insert((topic.pair_name.clone(), *twin)))
                     .collect()
             });
             cx.request.groups.push(($from.group_id.to_string().into(), twins));
@@ -38,7 +40,11 @@ pub(in crate::session::rewrite) fn request(request: &mut OffsetFetchRequest, cx:
     match cx.version {
         _ if !cx.view.is_unified() => {}
         ..8 => take!(request),
-        _ => request.groups.iter_mut().for_each(|group| take!(group)),
+        _ => {
+            let mut seen = foldhash::HashSet::default();
+            request.groups.retain(|group| seen.insert(group.group_id.clone()));
+            request.groups.iter_mut().for_each(|group| take!(group));
+        }
     }
 }
 

@@ -135,3 +135,14 @@ fn a_connect_sink_reads_both_clusters() {
         [1, 1]
     );
 }
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_placeholder_of_a_partition_that_does_not_exist_is_not_resolved() {
+    let bridge = start("");
+    let fetch = |twin| bridge.wire(Unified).fetch(ORDERS, twin, 1 << 62);
+    assert_eq!(
+        [fetch(0), fetch(20)],
+        [Err(kafka_protocol::ResponseError::OffsetOutOfRange.code()), Ok(Vec::new())]
+    );
+}
