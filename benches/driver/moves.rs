@@ -13,9 +13,10 @@ use crate::workload::Workload;
 
 const MOVES: usize = 6;
 
-fn start(kafka: &Kafka) -> Bridge {
+fn start(kafka: &Kafka, state_topic: &str) -> Bridge {
     let bridge = Bridge::on(kafka.bootstrap()).config(BRIDGE_SETTINGS);
-    bridge.config("replicas.enabled = true\nlisten.threads = 1").start()
+    let shares = format!("replicas = {{ enabled = true, topic = '{state_topic}' }}");
+    bridge.config(&shares).config("listen.threads = 1").start()
 }
 
 fn point(bridge: &Bridge, name: &str, topic: &str) {
@@ -43,7 +44,7 @@ fn pause(kafka: &Kafka) {
         "librdkafka group",
         "franz-go group",
     ];
-    let (one, two) = (start(kafka), start(kafka));
+    let (one, two) = (start(kafka, "__pause"), start(kafka, "__pause"));
     ["a", "b"].iter().for_each(|topic| kafka.create_topic(topic, 3));
     point(&one, "orders", "a");
     let (at, other) = (&one.bootstrap(Producer), &two.bootstrap(Producer));
@@ -89,7 +90,7 @@ fn pause(kafka: &Kafka) {
 }
 
 fn cost(kafka: &Kafka) {
-    let bridge = start(kafka);
+    let bridge = start(kafka, "__cost");
     machine::pin(bridge.process().pid(), PROXY_CORE);
     machine::take_one_core();
     table("CPU time after a move (s/GB)", "Load | Plain | Moved | Moved ÷ plain | Target");

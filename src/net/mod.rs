@@ -2,6 +2,7 @@
 
 mod acceptor;
 mod broker_connection;
+pub(crate) mod buffers;
 mod crypto;
 mod dialler;
 mod error;

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use kafka_protocol::protocol::Request;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::buffers::OwnResponse;
 use super::error::{Fault, Kind};
 use super::stream::Stream;
 use super::tls_failure;
@@ -14,6 +15,7 @@ use crate::kafka::{self, Malformed, RequestHead};
 const CLIENT_ID: &str = "hermes-bridge";
 /// Kafka's own default limit on a frame.
 const MAX_RESPONSE: u32 = 100 << 20;
+const POOLED_FROM: usize = 64 << 10;
 
 /// Sends the request and returns the response's frame, without its length.
 pub(super) async fn exchange<R: Request>(
@@ -34,17 +36,22 @@ pub(super) async fn exchange<R: Request>(
     if !(4..=MAX_RESPONSE).contains(&len) {
         return Err(bad_length(len.to_be_bytes()));
     }
-    // Past a whole Fetch, the buffer grows with the bytes that arrive, not with the length that is claimed.
-    let mut response = Vec::with_capacity(len.min(9 << 20) as usize);
-    stream.take(len.into()).read_to_end(&mut response).await.map_err(broken)?;
-    if response.len() < len as usize {
-        return Err(broken(io::ErrorKind::UnexpectedEof.into()));
-    }
+    let response = read_frame(stream, len as usize).await.map_err(broken)?;
     if kafka::correlation_id(&response).map_err(malformed)? != correlation_id {
         let text = "the reply belongs to another request; check that this is a Kafka broker";
         return Err(Kind::Protocol.because(text));
     }
-    Ok(response.into())
+    Ok(response)
+}
+
+/// A new mapping takes memory as the bytes arrive, not for the length that is claimed.
+async fn read_frame(stream: &mut Stream, len: usize) -> io::Result<Bytes> {
+    if len < POOLED_FROM {
+        let mut frame = vec![0; len];
+        return stream.read_exact(&mut frame).await.map(|_| frame.into());
+    }
+    let mut frame = OwnResponse::new(len)?;
+    stream.read_exact(frame.room()).await.map(|_| Bytes::from_owner(frame))
 }
 
 pub(super) async fn call<R: Request>(

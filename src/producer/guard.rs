@@ -245,8 +245,10 @@ impl FirstBatchGuard {
             return match sent.first_on_connection {
                 _ if is_overtaken => Ok(without_id),
                 // The producer may have gone on elsewhere while this replica was frozen or cut off.
-                Some(_) => Ok(Progress { is_stored: false, ..progress }),
-                None => Err(Outcome::Deliver),
+                Some(_) if self.table.may_be_behind() => {
+                    Ok(Progress { is_stored: false, ..progress })
+                }
+                _ => Err(Outcome::Deliver),
             };
         }
         match answer {

@@ -1,6 +1,6 @@
 //! What one connection has learnt of a producer, for the replica's other connections.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashMap;
@@ -44,6 +44,7 @@ impl Progress {
 pub(crate) struct ProducerTable {
     halves: Mutex<[HashMap<StreamKey, Progress>; 2]>,
     next_id: AtomicU64,
+    may_be_behind: AtomicBool,
 }
 
 impl ProducerTable {
@@ -56,6 +57,16 @@ impl ProducerTable {
     pub fn issue_id(&self) -> i64 {
         issued_id(self.next_id.fetch_add(4, Ordering::Relaxed))
     }
+
+    /// Whether another replica may have made a switch or a re-point that this one has not read yet.
+    pub fn set_may_be_behind(&self, may_be: bool) {
+        self.may_be_behind.store(may_be, Ordering::Relaxed);
+    }
+
+    pub(super) fn may_be_behind(&self) -> bool {
+        self.may_be_behind.load(Ordering::Relaxed)
+    }
+
     pub(super) fn get(&self, key: StreamKey) -> Progress {
         let halves = self.halves.lock().unwrap_or_else(PoisonError::into_inner);
         halves.iter().find_map(|half| half.get(&key)).copied().unwrap_or_default()

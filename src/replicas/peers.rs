@@ -123,6 +123,11 @@ impl Peers {
         }
     }
 
+    /// Silent ones too.
+    pub fn knows_others(&self) -> bool {
+        !self.others.is_empty()
+    }
+
     pub fn own_holds(&self) -> NameSet {
         NameSet(self.own_holds.values().flat_map(|(_, names)| names.0.iter().cloned()).collect())
     }

@@ -152,6 +152,8 @@ impl ControlState {
             seed: 0,
         };
         self.routing = snapshot::next(Some(&self.routing), sources, now.instant);
+        let is_cut_off = self.clusters.iter().any(|cluster| !cluster.is_answering());
+        self.routing.producers.set_may_be_behind(is_cut_off || self.peers.knows_others());
         self.was_starting = is_starting;
         self.routing.clone()
     }

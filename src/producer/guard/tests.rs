@@ -60,6 +60,15 @@ fn a_batch_whose_predecessor_this_replica_never_read_goes_back() {
 }
 
 #[test]
+fn a_producer_that_went_on_elsewhere_gets_another_id_and_a_late_batch_is_still_stored() {
+    let (mut log, table) = (Log::default(), Arc::<ProducerTable>::default());
+    assert_eq!(log.send(&table, 0, &[0, 1]), "++");
+    table.set_may_be_behind(true);
+    assert_eq!(log.send(&table, 0, &[5, 5, 5, 4, 4, 6]), "<<+<++");
+    assert_eq!(log.sequences, [0, 1, 5, 4, 6]);
+}
+
+#[test]
 fn a_replica_that_knows_nothing_asks_the_leader() {
     let mut log = Log::default();
     assert_eq!(log.send(&Arc::default(), 0, &[0, 1]), "++");

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 
-use super::pool::Pool;
 use super::queue::{Position, Queue};
+use crate::net::buffers::Pool;
 
 const SMALL: usize = 64 << 10;
 const LARGE: usize = 2;

@@ -10,7 +10,7 @@
 //! found room.
 
 mod direction;
-mod pool;
+
 mod queue;
 
 use std::io;
@@ -21,11 +21,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use memmap2::MmapMut;
 
 pub(super) use self::direction::{Claim, DirectionBudget, Lease};
-use self::pool::Pool;
-
-/// Unused bytes at the start of a buffer. Socket buffers start on a page, and a longer name moves
-/// records a few bytes on. On AMD Zen, a copy to just after its source's place in a page is slow.
-const LEAD: usize = 2048;
+use crate::net::buffers::{LEAD, OWN_RESPONSES, Pool};
 
 pub(super) struct Budget {
     pub total: usize,
@@ -57,6 +53,7 @@ impl Budget {
     /// Gives the system the spare buffers that nobody has used since the last call.
     pub fn trim(&self) {
         self.pool.trim();
+        OWN_RESPONSES.trim();
     }
 }
 
@@ -71,12 +68,6 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
-    /// The lease that a frame of `len` bytes needs: one of four sizes to each doubling.
-    pub fn size_for(len: usize) -> usize {
-        let len = LEAD + len;
-        len.next_multiple_of((len.next_power_of_two() / 8).max(4096))
-    }
-
     pub fn new(lease: Lease, tally: Arc<AtomicUsize>) -> io::Result<Self> {
         let block = Some(lease.budget.pool.take(lease.bytes())?);
         tally.fetch_add(lease.bytes(), Relaxed);

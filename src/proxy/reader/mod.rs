@@ -6,6 +6,7 @@
 //! | a run of frames | a spare buffer, many frames to a read |
 //! | a large frame | a buffer of its size, leased once its first bytes have come |
 
+use crate::net::buffers;
 use std::io;
 use std::mem::MaybeUninit;
 use std::pin::Pin;
@@ -91,7 +92,7 @@ impl FrameReader {
                     ready!(self.fill(cx, stream, len))?
                 }
                 (Some(len), _) if have >= SMALL_READ => {
-                    let size = Buffer::size_for(len);
+                    let size = buffers::size_for(len);
                     let lease = match self.spare(size).filter(|_| len < LARGE) {
                         Some(lease) => lease,
                         None => {

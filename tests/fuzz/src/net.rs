@@ -1,5 +1,7 @@
 //! The PROXY header.
 
+#[path = "../../../src/net/buffers.rs"]
+pub mod buffers;
 #[path = "../../../src/net/error.rs"]
 mod error;
 #[path = "../../../src/net/proxy_header.rs"]

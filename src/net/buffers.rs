@@ -5,11 +5,53 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use memmap2::MmapMut;
 
-pub(super) struct Pool {
+/// Unused bytes at the start of a buffer. Socket buffers start on a page, and a longer name moves
+/// records a few bytes on. On AMD Zen, a copy to just after its source's place in a page is slow.
+pub(crate) const LEAD: usize = 2048;
+
+/// For the large responses to the bridge's own requests, which are mostly side reads.
+pub(crate) static OWN_RESPONSES: LazyLock<Pool> = LazyLock::new(|| Pool::new(16 << 20));
+
+/// The buffer that a frame of `len` bytes needs: one of four sizes to each doubling.
+pub(crate) fn size_for(len: usize) -> usize {
+    let len = LEAD + len;
+    len.next_multiple_of((len.next_power_of_two() / 8).max(4096))
+}
+
+/// A buffer of [`OWN_RESPONSES`], which goes back when it is dropped.
+pub(super) struct OwnResponse {
+    /// Nothing only while it is dropped.
+    block: Option<MmapMut>,
+    len: usize,
+}
+
+impl OwnResponse {
+    pub fn new(len: usize) -> io::Result<Self> {
+        Ok(Self { block: Some(OWN_RESPONSES.take(size_for(len))?), len })
+    }
+
+    pub fn room(&mut self) -> &mut [u8] {
+        self.block.as_mut().map_or(&mut [], |block| &mut block[LEAD..][..self.len])
+    }
+}
+
+impl AsRef<[u8]> for OwnResponse {
+    fn as_ref(&self) -> &[u8] {
+        self.block.as_ref().map_or(&[], |block| &block[LEAD..][..self.len])
+    }
+}
+
+impl Drop for OwnResponse {
+    fn drop(&mut self) {
+        self.block.take().into_iter().for_each(|block| OWN_RESPONSES.put(block));
+    }
+}
+
+pub(crate) struct Pool {
     capacity: usize,
     lists: Mutex<FreeLists>,
 }
