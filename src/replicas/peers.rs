@@ -125,7 +125,8 @@ impl Peers {
 
     /// Silent ones too.
     pub fn knows_others(&self) -> bool {
-        !self.others.is_empty()
+        // The nameless one stands for this replica's own holds before a restart.
+        self.others.keys().any(|replica| !replica.is_empty())
     }
 
     pub fn own_holds(&self) -> NameSet {

@@ -107,10 +107,10 @@ fn a_corrupt_state_file_is_set_aside_and_a_newer_one_is_left_alone() {
         let whole = fs::read_to_string(bridge.path(file)).unwrap();
         assert!(whole.starts_with(r#"{"format":1,"#), "{whole}");
 
-        let newer = whole.replacen('1', "2", 1);
+        let newer = whole.replacen('1', "99", 1);
         bridge.write(file, &newer);
         let said = bridge.command(&["run", "--config", "bridge.toml"]).run().failed();
-        assert!(said.contains(file) && said.contains("has format 2"), "{said}");
+        assert!(said.contains(file) && said.contains("has format 99"), "{said}");
         assert_eq!(fs::read_to_string(bridge.path(file)).unwrap(), newer);
 
         let cut = &whole[..whole.len() / 2];

@@ -66,6 +66,10 @@ fn groups_start_and_commit_while_the_standby_is_down_and_miss_nothing_of_it() {
     for (group, reader, old) in &mut readers {
         let expected = [&["during"], *old].concat();
         eventually(&format!("{group} reads what has waited"), || reader.values() == expected);
+        // A switch has the group join again, so it would repeat what it has not committed.
+        eventually(&format!("{group} commits that"), || {
+            old.is_empty() || committed(&mut bridge.wire(Unified), group).get(&1) == Some(&3)
+        });
     }
     bridge.fail_over("dcb");
     assert_eq!(bridge.wire(Unified).leader(ORDERS, 0).produce(ORDERS, 0, &["after"]), 0);
