@@ -1,11 +1,12 @@
 # From the repository's root: docker build -f docker/Dockerfile -t hermes-bridge .
 FROM rust:1.95-bookworm AS build
+RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev libkrb5-dev
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY src src
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo build --release --locked --bin hermes-bridge \
+    cargo build --release --locked --features kerberos --bin hermes-bridge \
     && cp target/release/hermes-bridge /hermes-bridge
 COPY docker/assemble /assemble
 RUN /assemble /hermes-bridge /image && mkdir /state

@@ -9,6 +9,7 @@ mod clock;
 
 mod kafka;
 
+mod login;
 mod topics;
 
 mod routing;

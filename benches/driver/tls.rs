@@ -28,8 +28,7 @@ impl Tls {
     pub fn client_of(trusted: &[Self]) -> Arc<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().map(|tls| tls.der.clone()));
-        #[allow(deprecated)]
-        let mut provider = rustls::crypto::ring::default_provider();
+        let mut provider = rustls::crypto::aws_lc_rs::default_provider();
         provider.cipher_suites.retain(|s| s.suite() == CipherSuite::TLS13_AES_256_GCM_SHA384);
         let builder = ClientConfig::builder_with_provider(provider.into());
         let builder = builder.with_protocol_versions(&[&rustls::version::TLS13]).unwrap();

@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
+use aws_lc_rs::digest::{Digest, SHA256, digest};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode};
-use ring::digest::{Digest, SHA256, digest};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::error::ApiError;
@@ -56,7 +56,8 @@ impl Guard {
 }
 
 fn names_loopback(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| crate::net::is_loopback(authority.host()))
+    host.parse::<Authority>()
+        .is_ok_and(|authority| crate::config::security::is_loopback(authority.host()))
 }
 
 #[cfg(test)]

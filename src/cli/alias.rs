@@ -100,7 +100,7 @@ fn list(target: &Target) -> anyhow::Result<Vec<AliasRow>> {
     };
     eprintln!("warning: no bridge answers, so this is only what {} holds", path.display());
     let rows = config::load_aliases(&path, &naming)?.into_iter().map(|alias| AliasRow {
-        name: format!("{}{}", naming.client_prefix, alias.name),
+        name: naming.lengthen(&alias.name),
         topic: alias.topic.to_string(),
         source: "file".into(),
         state: "unknown".into(),
@@ -114,7 +114,7 @@ fn list(target: &Target) -> anyhow::Result<Vec<AliasRow>> {
 /// A removal cannot carry `force` in the file, so the history is ended by a change before it.
 fn end_history(target: &Target, name: &str, force: bool) -> anyhow::Result<()> {
     let Some(config) = target.config()? else { return Ok(()) };
-    let full = format!("{}{}", config.naming.client_prefix, config.naming.shorten(name.trim()));
+    let full = config.naming.lengthen(config.naming.shorten(name.trim()));
     let rows: Vec<AliasRow> = target.client_of(Some(&config))?.get("aliases").unwrap_or_default();
     let Some(row) = rows.iter().find(|row| row.name == full && row.has_moved) else {
         return Ok(());
@@ -160,7 +160,7 @@ fn change(
     }
     file.save()?;
 
-    let (name, topic) = (format!("{}{short}", naming.client_prefix), aim.map(|(topic, _)| topic));
+    let (name, topic) = (naming.lengthen(&short), aim.map(|(topic, _)| topic));
     let state = state_in_bridge(&client, &name, aim);
     let forced = aim.filter(|(_, force)| *force);
     // Left in the file, it would force the next edit by hand too.

@@ -8,9 +8,11 @@ use crate::policy::in_hours;
 use crate::throttle::QuotaScope;
 
 pub(super) fn running(config: &Config, status: &Status) -> String {
-    let ranges = status.ranges.iter().map(|range| {
+    let ranges = status.ranges.iter().flat_map(|range| {
         let leads_to = format!("{}: {}", range.cluster, range.role);
-        [range.name.clone(), range.bootstrap.clone(), leads_to]
+        let by_name = range.sni_bootstrap.clone().filter(|name| *name != range.bootstrap);
+        let lists = [range.bootstrap.clone()].into_iter().chain(by_name);
+        lists.map(move |list| [range.name.clone(), list, leads_to.clone()])
     });
     let admin = reachable(config.admin.listen);
     format!(

@@ -23,6 +23,7 @@ mod test_bridge;
 mod test_connection;
 mod token;
 mod topics;
+mod user;
 
 use std::process::ExitCode;
 
@@ -55,6 +56,7 @@ enum Command {
     Alias(alias::Args),
     Failover(failover::Args),
     Certs(certs::Args),
+    User(user::Args),
     Health(health::Args),
     Token(token::Args),
     /// Print a shell's completion script
@@ -79,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Alias(args) => alias::run(args),
         Command::Failover(args) => failover::run(args),
         Command::Certs(args) => certs::run(args).map(|()| ExitCode::SUCCESS),
+        Command::User(args) => user::run(args).map(|()| ExitCode::SUCCESS),
         Command::Health(args) => health::run(args),
         Command::Token(args) => token::run(args),
         Command::Completions { shell } => completions(shell),

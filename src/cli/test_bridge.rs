@@ -10,7 +10,7 @@ use super::round_trip;
 use crate::admin::diagnose::{Check, Step, Visit};
 use crate::config::{self, Cluster, ClusterSecurity, Config};
 use crate::net::Dialler;
-use crate::routing::{BrokerAddr, Range};
+use crate::routing::Range;
 
 pub(super) struct Plan {
     /// To a client, each range is a cluster.
@@ -35,7 +35,9 @@ impl Plan {
                 "--bridge takes a host with no port; --config gives other ports than Hermes's";
             endpoints.advertised_host = config::host(host.trim()).ok_or(Usage::new(fix))?;
         }
-        let is_secured = listen.security.tls.is_some() || clusters[0].security.is_passthrough();
+        let is_secured = listen.security.tls.is_some()
+            || listen.security.logins.is_some()
+            || clusters[0].security.is_passthrough();
         let security = match properties {
             Some(path) => config::client_security(path)?,
             None if is_secured => bail!(Usage::new(
@@ -45,11 +47,15 @@ impl Plan {
             None => ClusterSecurity::default(),
         };
         let topic = naming.client_name(naming.shorten(topic.trim()));
-        let address = |port| BrokerAddr { host: endpoints.advertised_host.clone(), port };
+        let by_name = |range| {
+            let beside = endpoints.sni.as_ref().filter(|sni| !sni.is_only);
+            Vec::from_iter(beside.map(|sni| sni.address(range, None)))
+        };
         let as_cluster = |range: Range| Cluster {
             code: range.name().into(),
             prefix: String::new(),
-            bootstrap: endpoints.ports(range).ports().take(4).map(address).collect(),
+            bootstrap: [endpoints.bootstrap_addresses(range), by_name(range)].concat(),
+            proxy: None,
             broker_ports: Default::default(),
             security: security.clone(),
         };

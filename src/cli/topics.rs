@@ -155,12 +155,13 @@ fn list(rows: &[TopicRow]) -> String {
 /// Shows the real names too: behind an alias is a topic that others may know by its own name.
 fn confirm(client: &Client, name: &str) -> anyhow::Result<()> {
     let Status { client_prefix, .. } = client.get("status")?;
-    let name = format!("{client_prefix}{}", name.strip_prefix(&client_prefix).unwrap_or(name));
+
     let mut rows: Vec<TopicRow> = client.get("topics")?;
-    rows.retain(|row| row.name == name && row.active);
+    let full = format!("{client_prefix}{name}");
+    rows.retain(|row| (row.name == name || row.name == full) && row.active);
     ensure!(!rows.is_empty(), "the catalog has no topic {name}; `topics rescan` finds a new one");
 
-    eprint!("{}\nDelete {} and all its records? [y/N] ", list(&rows), inert(&name));
+    eprint!("{}\nDelete {} and all its records? [y/N] ", list(&rows), inert(&rows[0].name));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     match &*answer.trim().to_lowercase() {

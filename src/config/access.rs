@@ -3,6 +3,7 @@
 use super::key::{Key, List};
 use super::naming::short;
 use super::values::Text;
+use crate::login::{OAUTH_PREFIX, USER_PREFIX};
 use crate::policy::{Pattern, Rule};
 use crate::topics::{DEFAULT_NAMESPACE, Naming};
 
@@ -16,13 +17,28 @@ pub(super) struct AccessKeys {
     transactional_ids: List<Text>,
 }
 
-pub(super) fn read_all(all: &List<AccessKeys>, naming: &Naming, authenticated: bool) -> Vec<Rule> {
+/// The kinds of identity that clients can prove.
+#[derive(Clone, Copy)]
+pub(super) struct Provable {
+    /// By a certificate, or by a login that is passed through.
+    pub bare_names: bool,
+    pub users: bool,
+    pub tokens: bool,
+}
+
+impl Provable {
+    pub fn any(self) -> bool {
+        self.bare_names || self.users || self.tokens
+    }
+}
+
+pub(super) fn read_all(all: &List<AccessKeys>, naming: &Naming, provable: Provable) -> Vec<Rule> {
     if all.is_empty() {
         all.problem("with no rule, every client may do everything; add a rule or remove this key");
     }
     let topics = |key| patterns(key, |text| topic_pattern(text, naming));
     let rules = all.elements().map(|(_, keys)| Rule {
-        identity: identity(keys.identity.required(), authenticated).unwrap_or_default(),
+        identity: identity(keys.identity.required(), provable).unwrap_or_default(),
         read: topics(&keys.read),
         write: topics(&keys.write),
         admin: topics(&keys.admin),
@@ -32,23 +48,36 @@ pub(super) fn read_all(all: &List<AccessKeys>, naming: &Naming, authenticated: b
     rules.collect()
 }
 
-/// `authenticated` says whether clients prove any identity.
-pub(super) fn identity(key: &Key<Text>, authenticated: bool) -> Option<String> {
+pub(super) fn identity(key: &Key<Text>, provable: Provable) -> Option<String> {
     let text = key.get()?;
-    let name = match text.split_once(':') {
+    let has_logins = provable.users || provable.tokens;
+    let (kind, rest) = text.split_once(':').unwrap_or_default();
+    let (prefix, name) = match &*format!("{}:", kind.trim().to_ascii_lowercase()) {
         // Kafka's own ACLs write a principal with this prefix.
-        Some((kind, name)) if kind.trim().eq_ignore_ascii_case("user") => name.trim(),
-        _ => &text,
+        "user:" => ("", rest.trim()),
+        USER_PREFIX if has_logins => (USER_PREFIX, rest.trim()),
+        OAUTH_PREFIX if has_logins => (OAUTH_PREFIX, rest.trim()),
+        _ => ("", &*text),
+    };
+    let fix = match prefix {
+        USER_PREFIX if !provable.users => Some("set `listen.sasl.users_file`"),
+        OAUTH_PREFIX if !provable.tokens => Some("add `[listen.sasl.oauth]`"),
+        "" if name == "*" || provable.bare_names => None,
+        "" if has_logins => Some("write login:NAME for a user, or oauth:SUBJECT for a token"),
+        "" => Some(
+            "set `listen.tls.client_ca`, add `[listen.sasl]` or pass SASL logins through, or write \
+             \"*\" for every client",
+        ),
+        _ => None,
     };
     if name.is_empty() {
         key.problem("names nobody; add the user's name");
-    } else if name != "*" && !authenticated {
-        key.problem(
-            "no client can prove this identity; set `listen.tls.client_ca` or pass SASL logins \
-             through, or write \"*\" for every client",
-        );
+    } else if name == "*" && !prefix.is_empty() {
+        key.problem("takes no pattern; name one client, or write \"*\" for every client");
+    } else if let Some(fix) = fix {
+        key.problem(format_args!("no client can prove this identity; {fix}"));
     }
-    Some(name.into())
+    Some(format!("{prefix}{name}"))
 }
 
 fn patterns(key: &List<Text>, read: impl Fn(&str) -> Result<Pattern, String>) -> Vec<Pattern> {
@@ -78,7 +107,7 @@ fn topic_pattern(text: &str, naming: &Naming) -> Result<Pattern, String> {
     }
 }
 
-fn id_pattern(text: &str) -> Result<Pattern, String> {
+pub(super) fn id_pattern(text: &str) -> Result<Pattern, String> {
     match text.split_once('*') {
         _ if text.contains(',') => Err(r#"holds a comma; write a list, as in ["a", "b"]"#.into()),
         None => Ok(Pattern::Exact(text.into())),

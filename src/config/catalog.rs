@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use ureq::http::Uri;
 
 use super::key::{Key, Place};
-use super::security::{Certificate, cas_in};
+use super::security::{Certificate, ClientCredentials, SentAs, Url, cas_in};
 use super::values::{File, FilePath, Flag, Number, Secret, Text, Time, ensure, values};
 
 #[derive(serde::Deserialize)]
@@ -24,6 +24,10 @@ struct InstanceKeys {
     username: Key<Text>,
     password: Key<Secret>,
     token: Key<Secret>,
+    client_id: Key<Text>,
+    client_secret: Key<Secret>,
+    token_url: Key<Url>,
+    scope: Key<Text>,
     table: Key<Identifier>,
     alias_column: Key<Identifier>,
     topic_column: Key<Identifier>,
@@ -91,26 +95,37 @@ pub(crate) struct TableApi {
     pub continuous: bool,
 }
 
-/// The value of the `Authorization` header.
-#[derive(Clone, Default)]
-pub(crate) struct Authorization(pub SecretString);
+#[derive(Clone)]
+pub(crate) enum Authorization {
+    /// The value of the `Authorization` header.
+    Header(SecretString),
+    OAuth(ClientCredentials),
+}
 
 impl PartialEq for Authorization {
     fn eq(&self, other: &Self) -> bool {
-        self.0.expose_secret() == other.0.expose_secret()
+        match (self, other) {
+            (Self::Header(own), Self::Header(other)) => {
+                own.expose_secret() == other.expose_secret()
+            }
+            (Self::OAuth(own), Self::OAuth(other)) => own == other,
+            _ => false,
+        }
     }
 }
 
 impl TableApi {
     fn read(table: &Place, keys: &InstanceKeys) -> Self {
+        let (url, ca) = (keys.url.required().or(""), cas_in(&keys.ca, None));
+        let authorization = authorization(table, keys, &url, &ca);
         Self {
-            url: keys.url.required().or(""),
+            url,
             table: keys.table.or("sys_kafka_direct_topic"),
             alias_column: keys.alias_column.or("sc_topic_alias.name"),
             topic_column: keys.topic_column.or("name"),
             query: keys.query.get(),
-            authorization: authorization(table, keys).unwrap_or_default(),
-            ca: cas_in(&keys.ca, None),
+            authorization: authorization.unwrap_or(Authorization::Header("".into())),
+            ca,
             interval: keys.interval.or(Duration::from_mins(1)),
             timeout: keys.timeout.or(Duration::from_secs(30)),
             page_size: keys.page_size.or(1000usize),
@@ -128,10 +143,31 @@ fn instance_url(text: &str) -> Option<String> {
         .map(|host| format!("https://{host}"))
 }
 
-fn authorization(table: &Place, keys: &InstanceKeys) -> Option<Authorization> {
-    let InstanceKeys { username, password, token, .. } = keys;
-    let header = match (username.is_set, password.is_set, token.is_set) {
-        (true, true, false) => {
+fn authorization(
+    table: &Place,
+    keys: &InstanceKeys,
+    url: &str,
+    cas: &[Certificate],
+) -> Option<Authorization> {
+    let InstanceKeys { username, password, token, client_id, client_secret, .. } = keys;
+    let has_client =
+        client_id.is_set || client_secret.is_set || keys.token_url.is_set || keys.scope.is_set;
+    let header = match (username.is_set, password.is_set, token.is_set, has_client) {
+        (false, false, false, true) => {
+            let token_url = keys.token_url.or(format!("{url}/oauth_token.do"));
+            keys.token_url
+                .check(ensure(url.is_empty() || token_url.starts_with("https:"), "must be https"));
+            let (id, secret) = (client_id.required().get(), client_secret.required().secret());
+            return Some(Authorization::OAuth(ClientCredentials {
+                token_url,
+                client_id: id?,
+                client_secret: secret?,
+                sent_as: SentAs::Form,
+                scope: keys.scope.get(),
+                cas: cas.into(),
+            }));
+        }
+        (true, true, false, false) => {
             let (user, password) = username.get().zip(password.secret())?;
             if user.contains(':') {
                 username.problem("basic authentication allows no colon in a user's name");
@@ -139,7 +175,7 @@ fn authorization(table: &Place, keys: &InstanceKeys) -> Option<Authorization> {
             let pair = format!("{user}:{}", password.expose_secret());
             format!("Basic {}", BASE64_STANDARD.encode(pair))
         }
-        (false, false, true) => {
+        (false, false, true, false) => {
             let secret = token.secret()?;
             let text = secret.expose_secret().trim();
             if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -148,9 +184,9 @@ fn authorization(table: &Place, keys: &InstanceKeys) -> Option<Authorization> {
             format!("Bearer {text}")
         }
         _ => {
-            table.problem("give either `username` and `password`, or `token`");
+            table.problem("give either `username` and `password`, or `token`, or `client_id` and `client_secret`");
             return None;
         }
     };
-    Some(Authorization(header.into()))
+    Some(Authorization::Header(header.into()))
 }

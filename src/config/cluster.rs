@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::bootstrap::{self, Server};
 use super::key::{Key, List, Place};
 use super::listen::{Listen, ip_of};
-use super::security::{ClusterSecurity, ClusterTlsKeys, SaslKeys};
-use super::values::{File, Number, Scalar, Text, ensure, values};
+use super::security::{ClusterSecurity, ClusterTlsKeys, Proxy, SaslKeys};
+use super::values::{File, Number, Scalar, Secret, Text, ensure, values};
 use crate::routing::BrokerAddr;
 
 #[derive(serde::Deserialize)]
@@ -15,6 +15,8 @@ pub(super) struct ClusterKeys {
     bootstrap_servers: List<Addresses>,
     broker_ports: Key<BTreeMap<String, Key<Number<0, 65_535>>>>,
     client_properties: Key<File>,
+    proxy: Key<Secret>,
+    proxy_password: Key<Secret>,
     tls: Key<ClusterTlsKeys>,
     sasl: Key<SaslKeys>,
 }
@@ -39,6 +41,7 @@ pub(crate) struct Cluster {
     pub bootstrap: Vec<BrokerAddr>,
     /// Slots by broker id.
     pub broker_ports: BTreeMap<i32, u16>,
+    pub proxy: Option<Proxy>,
     pub security: ClusterSecurity,
 }
 
@@ -90,6 +93,7 @@ fn read(keys: &ClusterKeys, default_code: &str, listen: &Listen) -> Cluster {
         prefix: String::new(),
         bootstrap: servers.into_iter().map(|server| server.addr).collect(),
         broker_ports: broker_ports(keys, listen),
+        proxy: Proxy::read(&keys.proxy, &keys.proxy_password),
         security,
     }
 }

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 
-use super::access::identity;
+use super::access::{Provable, identity};
 use super::key::{Key, List, Place};
 use super::listen::LARGEST_REQUEST;
 use super::values::{OrUnlimited, Rate, Scalar, Size, Text, Time, ensure, values};
@@ -66,13 +66,13 @@ pub(super) fn read(keys: &LimitsKeys) -> (Limits, Rates) {
     (limits, Rates { scope: QuotaScope::Bridge, rates })
 }
 
-pub(super) fn read_quotas(all: &List<QuotaKeys>, authenticated: bool) -> Vec<Rates> {
+pub(super) fn read_quotas(all: &List<QuotaKeys>, provable: Provable) -> Vec<Rates> {
     let mut quotas: Vec<Rates> = Vec::new();
     for (table, keys) in all.elements() {
         if !keys.produce_rate.is_set && !keys.consume_rate.is_set {
             table.problem("sets no rate; add `produce_rate`, `consume_rate` or both");
         }
-        let Some(scope) = scope(table, keys, authenticated) else { continue };
+        let Some(scope) = scope(table, keys, provable) else { continue };
         if quotas.iter().any(|other| other.scope == scope) {
             let (kind, name) = scope.labels();
             table.problem(format_args!("the {kind} {name:?} has two quotas; keep one"));
@@ -83,7 +83,7 @@ pub(super) fn read_quotas(all: &List<QuotaKeys>, authenticated: bool) -> Vec<Rat
     quotas
 }
 
-fn scope(table: &Place, keys: &QuotaKeys, authenticated: bool) -> Option<QuotaScope> {
+fn scope(table: &Place, keys: &QuotaKeys, provable: Provable) -> Option<QuotaScope> {
     table.check(ensure(
         keys.identity.is_set != keys.client_id.is_set,
         "give one of `identity` and `client_id`",
@@ -91,7 +91,7 @@ fn scope(table: &Place, keys: &QuotaKeys, authenticated: bool) -> Option<QuotaSc
     if keys.client_id.get().is_some_and(|id| id.contains('*')) {
         keys.client_id.problem("takes no pattern; give the exact `client.id`");
     }
-    identity(&keys.identity, authenticated)
+    identity(&keys.identity, provable)
         .map(QuotaScope::Identity)
         .or(keys.client_id.get().map(QuotaScope::ClientId))
 }

@@ -4,11 +4,11 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use super::bootstrap;
-use super::key::{Key, List};
-use super::security::{AddressRange, Caps, ListenSecurity, ListenTlsKeys};
+use super::key::{Key, List, Place};
+use super::security::{AddressRange, Caps, ListenSecurity, ListenTlsKeys, LoginKeys};
 use super::values::{Flag, Number, OrUnlimited, Scalar, Size, Text, Time, ensure, values};
 use crate::policy::Limits;
-use crate::routing::{Endpoints, PortRange, Range};
+use crate::routing::{Endpoints, PortRange, Range, Sni};
 
 /// Each port takes a file descriptor from start-up on.
 const MOST_PORTS: u16 = 1024;
@@ -22,7 +22,9 @@ pub(super) struct ListenKeys {
     producer: Key<Ports>,
     consumer1: Key<Ports>,
     consumer2: Key<Ports>,
-    pub unified: Key<Ports>,
+    pub unified: Key<UnifiedPorts>,
+    advertised_ports: AdvertisedKeys,
+    sni: Key<SniKeys>,
     pub allow_unauthenticated: Key<Flag>,
     allow: List<AddressRange>,
     deny: List<AddressRange>,
@@ -37,6 +39,23 @@ pub(super) struct ListenKeys {
     drain_timeout: Key<Time>,
     threads: Key<Number<1, 256>>,
     tls: Key<ListenTlsKeys>,
+    pub sasl: Key<LoginKeys>,
+}
+
+#[derive(serde::Deserialize)]
+struct AdvertisedKeys {
+    producer: Key<Ports>,
+    consumer1: Key<Ports>,
+    consumer2: Key<Ports>,
+    unified: Key<Ports>,
+}
+
+#[derive(serde::Deserialize)]
+struct SniKeys {
+    port: Key<Number<1, 65_535>>,
+    advertised_port: Key<Number<1, 65_535>>,
+    domain: Key<Domain>,
+    only: Key<Flag>,
 }
 
 values! {
@@ -45,6 +64,14 @@ values! {
     Host(String) = |text: Text| bootstrap::host(&text)
         .ok_or("must be a host name or an IP address, with no scheme or port")?;
     Ports(PortRange) = |text: Scalar| port_range(&text.0)?;
+    UnifiedPorts(PortRange) = |text: Scalar| {
+        port_range(if Place::current().is("true") { "4400-4450" } else { &text.0 })?
+    };
+    Domain(String) = |text: Text| {
+        let domain = text.trim_start_matches("*.").trim_matches('.').to_ascii_lowercase();
+        let is_name = rustls::pki_types::DnsName::try_from(&*domain).is_ok();
+        ensure(is_name, r#"must be a DNS name, such as "kafka.example.com""#).map(|()| domain)?
+    };
     LoginSize(usize) = |size: Size| {
         ensure((1 << 10..=1 << 20).contains(&size.0), "must be between 1 KiB and 1 MiB")?;
         size.0 as usize
@@ -78,10 +105,7 @@ impl Listen {
         };
         Self {
             bind,
-            endpoints: Endpoints {
-                advertised_host: advertised_host(&keys.advertised_host, bind),
-                ranges: ranges(keys),
-            },
+            endpoints: endpoints(keys, bind),
             max_request_size,
             memory_budget,
             frame_timeout: keys.frame_timeout.or(Duration::from_secs(30)),
@@ -90,16 +114,17 @@ impl Listen {
             security: ListenSecurity::read(
                 [&keys.allow, &keys.deny, &keys.proxy_protocol_from],
                 &keys.tls,
+                &keys.sasl,
                 caps,
             ),
         }
     }
 
-    /// The range in which the bridge itself listens at this address.
-    pub(super) fn range_at(&self, ip: IpAddr, port: u16) -> Option<Range> {
+    /// The key under which the bridge itself listens at this address: a range, or `sni`.
+    pub(super) fn range_at(&self, ip: IpAddr, port: u16) -> Option<&'static str> {
         let shared = ip == self.bind || ip.is_unspecified() || self.bind.is_unspecified();
-        let holds = |range: &Range| self.endpoints.ports(*range).ports().contains(&port);
-        self.endpoints.all().find(holds).filter(|_| shared)
+        let sni = self.endpoints.sni.as_ref().filter(|sni| sni.port == port).map(|_| "sni");
+        range_with(&self.endpoints, port).map(Range::name).or(sni).filter(|_| shared)
     }
 }
 
@@ -109,6 +134,43 @@ pub(super) fn ip_of(host: &str) -> Option<IpAddr> {
         return Some(Ipv4Addr::LOCALHOST.into());
     }
     host.parse().ok()
+}
+
+fn range_with(endpoints: &Endpoints, port: u16) -> Option<Range> {
+    let holds = |range: &Range| endpoints.ports(*range).ports().contains(&port);
+    endpoints.all().find(holds).filter(|_| endpoints.binds_ranges())
+}
+
+fn endpoints(keys: &ListenKeys, bind: IpAddr) -> Endpoints {
+    let sni = keys.sni.value.as_ref().and_then(|own| {
+        keys.sni.check(ensure(keys.tls.is_set, "needs `[listen.tls]`: the name comes with TLS"));
+        let (port, domain) = (own.port.required().get(), own.domain.required().get());
+        let (advertised_port, is_only) = (own.advertised_port.or(port?) as u16, own.only.or(false));
+        Some(Sni { domain: domain?, port: port? as u16, advertised_port, is_only })
+    });
+    let (ranges, AdvertisedKeys { producer, consumer1, consumer2, unified }) =
+        (ranges(keys), &keys.advertised_ports);
+    let advertised_ports = Range::ALL.map(|range| {
+        let key = [producer, consumer1, consumer2, unified][range as usize];
+        let shown = key.get()?;
+        let bound = key.check(ranges.get(range as usize).ok_or("needs `listen.unified`"))?;
+        let fits = [1, bound.slots()].contains(&shown.slots())
+            && shown.first.checked_add(bound.slots() - 1).is_some();
+        let fix = format!(
+            "must be {} ports, as in `listen.{range}`, or the first of them",
+            bound.slots()
+        );
+        key.check(ensure(fits, fix)).map(|()| shown.first)
+    });
+    let advertised_host = match sni.as_ref().filter(|sni| sni.is_only) {
+        Some(sni) => keys.advertised_host.or(&sni.domain),
+        None => advertised_host(&keys.advertised_host, bind),
+    };
+    let endpoints = Endpoints { advertised_host, ranges, advertised_ports, sni };
+    if let Some(range) = endpoints.sni.as_ref().and_then(|sni| range_with(&endpoints, sni.port)) {
+        keys.sni.problem(format_args!("its port lies within `listen.{range}`; choose another"));
+    }
+    endpoints
 }
 
 fn advertised_host(field: &Key<Host>, bind: IpAddr) -> String {
@@ -127,10 +189,11 @@ fn advertised_host(field: &Key<Host>, bind: IpAddr) -> String {
 }
 
 fn ranges(keys: &ListenKeys) -> Vec<PortRange> {
-    let fields = [&keys.producer, &keys.consumer1, &keys.consumer2, &keys.unified];
+    let hermes = [&keys.producer, &keys.consumer1, &keys.consumer2];
+    let fields: [&Place; 4] = [hermes[0], hermes[1], hermes[2], &keys.unified];
     let mut ranges = Vec::from(Range::HERMES.map(|range| {
         let first = 4000 + 100 * range as u16;
-        fields[range as usize].or(PortRange { first, last: first + 50 })
+        hermes[range as usize].or(PortRange { first, last: first + 50 })
     }));
     // A broker has one slot in all ranges, so a smaller one would move brokers in the others.
     let slots = ranges.iter().map(|range| range.slots()).fold(u16::MAX, u16::min);

@@ -42,6 +42,20 @@ pub(crate) fn parse(text: &str, path: &Path) -> Result<Config, Problems> {
     Ok(Config { files, ..config })
 }
 
+/// The users file that a config names, which need not exist yet.
+pub(crate) fn users_file(path: &Path) -> Result<PathBuf, Problems> {
+    let text = reader::read_text(path, MAX_TOML)?;
+    let (config, _) =
+        reader::read_minding(&text, path, |_| false, |top, keys| Config::read(top, keys, path))?;
+    let fix = "it names no users file; add [listen.sasl] with users_file = \"users.toml\"";
+    config
+        .listen
+        .security
+        .logins
+        .and_then(|own| own.users_file)
+        .ok_or(Problems::one(path.display(), fix))
+}
+
 /// The defaults, in front of one cluster.
 pub(crate) fn from_flags(
     bootstrap: &str,

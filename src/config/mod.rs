@@ -26,13 +26,13 @@ mod warnings;
 
 pub(crate) use aliases::{MAX_ALIAS_FILE, alias_name, alias_topic, load_aliases, parse_aliases};
 pub(crate) use bootstrap::host;
-pub(crate) use catalog::TableApi;
+pub(crate) use catalog::{Authorization, TableApi};
 pub(crate) use cluster::Cluster;
 pub(crate) use directions::Directions;
 pub(crate) use listen::Listen;
 #[cfg(test)]
 pub(crate) use load::parse;
-pub(crate) use load::{client_security, from_flags, load, load_with_aliases};
+pub(crate) use load::{client_security, from_flags, load, load_with_aliases, users_file};
 pub(crate) use operations::Log;
 pub(crate) use problem::Problems;
 pub(crate) use restart::needs_restart;

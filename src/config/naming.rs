@@ -2,6 +2,7 @@
 
 use super::key::{Key, List};
 use super::values::{OrUnlimited, Rate, Text, TextOrEmpty, ensure, values};
+use crate::policy::Pattern;
 use crate::throttle::{QuotaScope, Rates};
 use crate::topics::{DEFAULT_NAMESPACE, Namespace, Naming, check_characters};
 
@@ -28,6 +29,14 @@ values! {
         text.0
     };
     Name(String) = |text: NamePart| ensure(!text.is_empty(), "empty; give a value").map(|()| text.0)?;
+    /// A name, or the start of names and `*`.
+    Unprefixed(String) = |text: Text| {
+        let (Pattern::Exact(start) | Pattern::Prefix(start) | Pattern::Namespace(start)) =
+            super::access::id_pattern(&text)?;
+        check_characters(&start).map_err(|error| error.to_string())?;
+        let fix = r#"would cover names that start with snc.; give a start such as "changelog__*""#;
+        ensure(!start.starts_with("snc.") && !"snc.".starts_with(&start), fix).map(|()| text.0)?
+    };
     OwnTopic(String) = |name: Name| {
         let is_kafkas = Naming::is_internal(&name) || matches!(&**name, "." | "..");
         ensure(!is_kafkas, "Kafka keeps this name for itself; choose another").map(|()| name.0)?

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::access::{self, AccessKeys};
+use super::access::{self, AccessKeys, Provable};
 use super::catalog::{CatalogKeys, CatalogSettings};
 use super::cluster::{self, Cluster, ClusterKeys};
 use super::key::{Key, List, Place};
 use super::limits::{self, LimitsKeys, QuotaKeys};
 use super::listen::{Listen, ListenKeys};
-use super::naming::{self, ClientPrefix, NamePart, NamespaceKeys};
+use super::naming::{self, ClientPrefix, NamePart, NamespaceKeys, Unprefixed};
 use super::operations::*;
 use super::stamp::Stamps;
 use super::values::{FilePath, Flag};
@@ -24,6 +24,7 @@ pub(super) struct TopKeys {
     instance: Key<ClientPrefix>,
     topic_prefix: Key<NamePart>,
     group_prefix: Key<NamePart>,
+    unprefixed_topics: List<Unprefixed>,
     failover_prefix: Key<NamePart>,
     consumer2_mode: Key<Consumer2Mode>,
     consumer_access: Key<ConsumerAccess>,
@@ -95,6 +96,7 @@ impl Config {
             topic_prefix: keys.topic_prefix.or(""),
             group_prefix: keys.group_prefix.or(""),
             state_topic: keys.replicas.topic.or("__hermes_bridge_state"),
+            unprefixed: keys.unprefixed_topics.elements().map(|(_, own)| own.0.clone()).collect(),
             namespaces: Vec::new(),
         };
         let namespace_rates = naming::read_namespaces(&keys.namespace, &mut naming);
@@ -103,19 +105,31 @@ impl Config {
         let clusters = cluster::read_all(top, &keys.clusters, keys.failover_prefix.get(), &listen);
         let passes_through = || clusters.iter().map(|cluster| cluster.security.is_passthrough());
 
-        let authenticated = listen.security.authenticates() || passes_through().all(|is| is);
+        let logins = listen.security.logins.as_ref();
+        let provable = Provable {
+            bare_names: listen.security.checks_certificates() || passes_through().all(|is| is),
+            users: logins.is_some_and(|logins| logins.users_file.is_some()),
+            tokens: logins.is_some_and(|logins| logins.oauth.is_some()),
+        };
+        if logins.is_some() && passes_through().any(|is| is) {
+            keys.listen.sasl.problem(
+                "clients log in either at the bridge or at the brokers; remove this, or `passthrough`",
+            );
+        }
         if !listen.bind.is_loopback()
-            && !authenticated
+            && !provable.any()
             && !keys.listen.allow_unauthenticated.or(false)
         {
             keys.listen.bind.problem(
-                "anyone who reaches this address could use Kafka; set `listen.tls.client_ca`, pass \
+                "anyone who reaches this address could use Kafka; set `listen.tls.client_ca`, add \
+                 `[listen.sasl]`, pass \
                  SASL logins through, or set `listen.allow_unauthenticated = true`",
             );
         }
         let rules = Rules {
             limits,
-            access: access::read_all(&keys.access, &naming, authenticated),
+            access: access::read_all(&keys.access, &naming, provable),
+            has_logins: logins.is_some(),
             consumer2_shared: keys.consumer2_mode.value == Some(Consumer2Mode::Shared),
             consumers_write: keys.consumer_access.value == Some(ConsumerAccess::ReadWrite),
             auto_create_topics: keys.auto_create_topics.or(false),
@@ -139,7 +153,7 @@ impl Config {
                 );
             }
         }
-        let quotas = limits::read_quotas(&keys.quota, authenticated);
+        let quotas = limits::read_quotas(&keys.quota, provable);
         Self {
             path: Some(path.into()),
             state_dir_is_default: !keys.state_dir.is_set,

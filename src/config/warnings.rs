@@ -1,5 +1,6 @@
 //! What an operator should know of a valid config.
 
+use super::listen::Listen;
 use std::time::{Duration, SystemTime};
 
 use super::security::{Certificate, Expiry, Sasl, date};
@@ -28,7 +29,7 @@ pub(crate) fn certificates(config: &Config) -> Vec<Expiry> {
         add("client_ca", &tls.client_cas);
     }
     for cluster in &config.clusters {
-        if let Some(Sasl::OAuth(oauth)) = &cluster.security.sasl {
+        if let Some(oauth) = cluster.security.sasl.as_ref().and_then(Sasl::token_endpoint) {
             add(&format!("{}_token_ca", cluster.code), &oauth.cas);
         }
         let Some(tls) = &cluster.security.tls else { continue };
@@ -51,5 +52,23 @@ pub(crate) fn warnings(config: &Config) -> Vec<String> {
         let notes = cluster.security.warnings().into_iter();
         notes.map(|note| format!("cluster {}: {note}", cluster.code))
     });
-    expiring.chain(clusters).collect()
+    expiring.chain(clusters).chain(of_listen(&config.listen)).collect()
+}
+
+fn of_listen(listen: &Listen) -> Option<String> {
+    let security = &listen.security;
+    let Some(tls) = &security.tls else {
+        let has_tokens = security.logins.as_ref()?.oauth.is_some() && !listen.bind.is_loopback();
+        return has_tokens
+            .then(|| "without `[listen.tls]`, clients' tokens travel in the clear".into());
+    };
+    let domain = &listen.endpoints.sni.as_ref()?.domain;
+    let wildcard = format!("*.{domain}");
+    let names = &tls.own.chain[0].alternative_names;
+    (!names.iter().any(|name| name.eq_ignore_ascii_case(&wildcard))).then(|| {
+        format!(
+            "the certificate in `[listen.tls]` does not name {wildcard}, which clients of \
+             `[listen.sni]` check; `hermes-bridge certs server --domain {domain}` adds it"
+        )
+    })
 }

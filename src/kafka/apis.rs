@@ -37,6 +37,11 @@ impl Api {
         self.shapes(version).map(|[_, response]| response)
     }
 
+    /// Whether this version has topic ids where the codec has names.
+    pub fn has_ids_for_names(&self, version: i16) -> bool {
+        self.request_shape(version).is_some_and(|shape| shape.has_ids_for_names)
+    }
+
     fn shapes(&self, version: i16) -> Option<&[Shape; 2]> {
         let compile = |version| {
             let flexible = self.key.request_header_version(version) >= 2;
@@ -59,8 +64,7 @@ macro_rules! apis {
     };
 }
 
-// Two rows stop short of what the codec can read. AddPartitionsToTxn 4 is spoken between brokers
-// only, and ListTransactions 2 carries a regex that would be matched against prefixed ids.
+// AddPartitionsToTxn stops short of what the codec can read: v4 is spoken between brokers only.
 apis! {
     Produce 3..=13
         "str i16 i32 *{str@3-12 uuid@13+ *{i32 bytes}}"
@@ -71,20 +75,20 @@ apis! {
          i32@9+ i64 i32@12+ i64@5+ i32}} *{str@7-12 uuid@13+ *i32}@7+ str@11+"
         "i32 i16@7+ i32@7+ *{str@4-12 uuid@13+ *{i32 i16 i64 i64 i64@5+ #0={i32 i64}@12+ \
          #1={i32 i32}@12+ *{i64 i64} i32@11+ bytes}} #0=*{i32 str i32 str}@16+";
-    ListOffsets 1..=10
+    ListOffsets 1..=11
         "i32 i8@2+ *{str *{i32 i32@4+ i64}} i32@10+"
         "i32@2+ *{str *{i32 i16 i64 i64 i32@4+}}";
     Metadata 0..=13
         "*{uuid@10+ str} i8@4+ i8@8-10 i8@8+"
         "i32@3+ *{i32 str i32 str@1+} str@2+ i32@1+ *{i16 str uuid@10+ i8@1+ *{i16 i32 i32 \
          i32@7+ *i32 *i32 *i32@5+} i32@8+} i32@8-10 i16@13+";
-    OffsetCommit 2..=9
-        "str i32 str str@7+ i64@2-4 *{str *{i32 i64 i32@6+ str}}"
-        "i32@3+ *{str *{i32 i16}}";
-    OffsetFetch 1..=9
-        "str@1-7 *{str *idx}@1-7 *{str str@9+ i32@9+ *{str *idx}}@8+ i8@7+"
-        "i32@3+ *{str *{i32 i64 i32@5+ str i16}}@1-7 i16@2-7 *{str *{str *{i32 i64 i32 str \
-         i16}} i16}@8+";
+    OffsetCommit 1..=10
+        "str i32 str str@7+ -i64@1-1 i64@2-4 *{str@1-9 tid@10+ *{i32 i64 +i64@1-1 i32@6+ str}}"
+        "i32@3+ *{str@1-9 tid@10+ *{i32 i16}}";
+    OffsetFetch 1..=10
+        "str@1-7 *{str *idx}@1-7 *{str str@9+ i32@9+ *{str@8-9 tid@10+ *idx}}@8+ i8@7+"
+        "i32@3+ *{str *{i32 i64 i32@5+ str i16}}@1-7 i16@2-7 *{str *{str@8-9 tid@10+ *{i32 i64 \
+         i32 str i16}} i16}@8+";
     FindCoordinator 0..=6
         "str@0-3 i8@1+ *str@4+"
         "i32@1+ i16@0-3 str@1-3 i32@0-3 str@0-3 i32@0-3 *{str i32 str i32 i16 str}@4+";
@@ -109,15 +113,15 @@ apis! {
     SaslHandshake 0..=1
         "str"
         "i16 *str";
-    ApiVersions 0..=4
-        "str@3+ str@3+"
+    ApiVersions 0..=5
+        "str@3+ str@3+ +str@5+ +i32@5+"
         "i16 *{i16 i16 i16} i32@1+ #0=*{str i16 i16}@3+ #1=i64@3+ #2=*{str i16 i16}@3+";
-    CreateTopics 2..=7
-        "*{str i32 i16 *{i32 *i32} *{str str}} i32 i8"
-        "i32 *{str uuid@7+ i16 str #0=i16@5+ i32@5+ i16@5+ *{str str i8 i8 i8}@5+}";
-    DeleteTopics 1..=6
-        "*{str uuid}@6+ *str@1-5 i32"
-        "i32 *{str uuid@6+ i16 str@5+}";
+    CreateTopics 0..=7
+        "*{str i32 i16 *{i32 *i32} *{str str}} i32 -i8@0-0 i8@1+"
+        "-i32@0-1 i32@2+ *{str uuid@7+ i16 -str@0-0 str@1+ #0=i16@5+ i32@5+ i16@5+ *{str str i8 i8 i8}@5+}";
+    DeleteTopics 0..=6
+        "*{str uuid}@6+ *str@0-5 i32"
+        "-i32@0-0 i32@1+ *{str uuid@6+ i16 str@5+}";
     DeleteRecords 0..=2
         "*{str *{i32 i64}} i32"
         "i32 *{str *{i32 i64 i16}}";
@@ -136,12 +140,12 @@ apis! {
     EndTxn 0..=5
         "str i64 i16 i8"
         "i32 i16 i64@5+ i16@5+";
-    TxnOffsetCommit 0..=5
-        "str str i64 i16 i32@3+ str@3+ str@3+ *{str *{i32 i64 i32@2+ str}}"
-        "i32 *{str *{i32 i16}}";
-    DescribeConfigs 1..=4
-        "*{i8 str *str} i8 i8@3+"
-        "i32 *{i16 str i8 str *{str str i8 i8 i8 *{str str i8} i8@3+ str@3+}}";
+    TxnOffsetCommit 0..=6
+        "str str i64 i16 i32@3+ str@3+ str@3+ *{str@0-5 tid@6+ *{i32 i64 i32@2+ str}}"
+        "i32 *{str@0-5 tid@6+ *{i32 i16}}";
+    DescribeConfigs 0..=4
+        "*{i8 str *str} -i8@0-0 i8@1+ i8@3+"
+        "i32 *{i16 str i8 str *{str str i8 i8 i8 -*{str str i8}@0-0 *{str str i8}@1+ i8@3+ str@3+}}";
     AlterConfigs 0..=2
         "*{i8 str *{str str}} i8"
         "i32 *{i16 str i8 str}";
@@ -151,9 +155,9 @@ apis! {
     CreatePartitions 0..=3
         "*{str i32 *{*i32}} i32 i8"
         "i32 *{str i16 str}";
-    DeleteGroups 0..=2
+    DeleteGroups 0..=3
         "*str"
-        "i32 *{str i16}";
+        "i32 *{str i16 +str@3+}";
     IncrementalAlterConfigs 0..=1
         "*{i8 str *{str i8 str}} i8"
         "i32 *{i16 str i8 str}";
@@ -172,8 +176,8 @@ apis! {
     DescribeTransactions 0..=0
         "*str"
         "i32 *{i16 str str i32 i64 i64 i16 *{str *i32}}";
-    ListTransactions 0..=1
-        "*str *i64 i64@1+"
+    ListTransactions 0..=2
+        "*str *i64 i64@1+ str@2+"
         "i32 i16 *str *{str i64 str}";
     ConsumerGroupHeartbeat 0..=1
         "str str i32 str str i32 *str str@1+ str *{uuid *i32}"
@@ -191,16 +195,16 @@ apis! {
     ShareGroupDescribe 1..=1
         "*str i8"
         "i32 *{i16 str str str i32 i32 str *{str str i32 str str *str {*{uuid str *i32}}} i32}";
-    ShareFetch 1..=1
-        "str str i32 i32 i32 i32 i32 i32 *{uuid *{i32 *{i64 i64 *i8}}} *{uuid *i32}"
+    ShareFetch 1..=2
+        "str str i32 i32 i32 i32 i32 i32 +i8@2+ +i8@2+ *{uuid *{i32 *{i64 i64 *i8}}} *{uuid *i32}"
         "i32 i16 str i32 *{uuid *{i32 i16 str i16 str {i32 i32} bytes *{i64 i64 i16}}} *{i32 \
          str i32 str}";
-    ShareAcknowledge 1..=1
-        "str str i32 *{uuid *{i32 *{i64 i64 *i8}}}"
-        "i32 i16 str *{uuid *{i32 i16 str {i32 i32}}} *{i32 str i32 str}";
-    DescribeShareGroupOffsets 0..=0
+    ShareAcknowledge 1..=2
+        "str str i32 +i8@2+ *{uuid *{i32 *{i64 i64 *i8}}}"
+        "i32 i16 str +i32@2+ *{uuid *{i32 i16 str {i32 i32}}} *{i32 str i32 str}";
+    DescribeShareGroupOffsets 0..=1
         "*{str *{str *idx}}"
-        "i32 *{str *{str uuid *{i32 i64 i32 i16 str}} i16 str}";
+        "i32 *{str *{str uuid *{i32 i64 i32 +i64@1+ i16 str}} i16 str}";
     AlterShareGroupOffsets 0..=0
         "str *{str *{i32 i64}}"
         "i32 i16 str *{str uuid *{i32 i16 str}}";

@@ -79,6 +79,11 @@ impl<'a> Cursor<'a> {
         self.take(len)
     }
 
+    /// The length of bytes or of an array, or of a string if `flexible`. Null reads as zero.
+    pub fn length(&mut self, flexible: bool) -> Result<usize, Malformed> {
+        if flexible { Ok(self.size()?.saturating_sub(1)) } else { self.count() }
+    }
+
     /// A four-byte length or count. Null reads as zero.
     pub fn count(&mut self) -> Result<usize, Malformed> {
         nullable(self.i32()?)

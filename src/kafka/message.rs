@@ -1,9 +1,11 @@
 //! Headers, and the checked way between frames and typed messages.
 
 use bytes::{Buf, BufMut, Bytes};
-use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message, Request};
+use uuid::Uuid;
 
 use super::apis::Api;
+use super::convert;
 use super::cursor::{Cursor, Malformed};
 use super::frame::{Builder, Frame, Patch};
 use super::shape::Shape;
@@ -56,7 +58,12 @@ pub(crate) fn decode_response<R: Request>(
     decode(R::KEY, version, Api::response_shape, body, MAX_RESPONSE_ELEMENTS)
 }
 
-fn decode<M: Decodable>(
+/// The nearest version that the codec has.
+pub(crate) fn codec_version<M: Message>(version: i16) -> i16 {
+    version.clamp(M::VERSIONS.min, M::VERSIONS.max)
+}
+
+fn decode<M: Decodable + Message>(
     key: i16,
     version: i16,
     shape: impl FnOnce(&Api, i16) -> Option<&Shape>,
@@ -66,7 +73,9 @@ fn decode<M: Decodable>(
     let known = Api::find(key).and_then(|api| Some((api.name, shape(api, version)?)));
     let (api, shape) = known.ok_or(Malformed::Unsupported { key, version })?;
     let decoded = shape.check(body, max_elements).and_then(|body| {
-        Ok((M::decode(&mut body.clone(), version).map_err(Malformed::codec)?, body))
+        let body = if shape.differs { convert::to_codec(shape, &body)?.into() } else { body };
+        let decoded = M::decode(&mut body.clone(), codec_version::<M>(version));
+        Ok((decoded.map_err(Malformed::codec)?, body))
     });
     decoded.map_err(|cause| Malformed::Within { api, version, cause: cause.into() })
 }
@@ -99,11 +108,59 @@ pub(crate) fn encode_request<R: Request>(
     if R::header_version(head.version) >= 2 {
         out.put_u8(0);
     }
-    request.encode(&mut out, head.version).map_err(Malformed::codec)?;
+    put_body(&mut out, request, R::KEY, head.version, Api::request_shape, &|_| Uuid::nil())?;
     Ok(out.finish())
 }
 
-/// Encodes a response, sharing the records that it holds as slices of `sources`.
+/// Encodes a response in any version that is offered. `id_of` gives the id for a topic's name.
+pub(crate) fn encode_response_to<R: Request>(
+    response: &R::Response,
+    version: i16,
+    correlation_id: i32,
+    sources: &[Bytes],
+    patches: &[Patch],
+    id_of: &dyn Fn(&str) -> Uuid,
+) -> Result<Frame, Malformed> {
+    let mut out = response_head::<R::Response>(version, correlation_id, sources, patches);
+    put_body(&mut out, response, R::KEY, version, Api::response_shape, id_of)?;
+    Ok(out.finish())
+}
+
+fn put_body<M: Encodable + Message>(
+    out: &mut Builder,
+    message: &M,
+    key: i16,
+    version: i16,
+    shape: impl FnOnce(&Api, i16) -> Option<&Shape>,
+    id_of: &dyn Fn(&str) -> Uuid,
+) -> Result<(), Malformed> {
+    let known = codec_version::<M>(version);
+    let shape = (known != version).then(|| shape(Api::find(key)?, version)).flatten();
+    let Some(shape) = shape.filter(|shape| shape.differs) else {
+        return message.encode(out, known).map_err(Malformed::codec);
+    };
+    let mut body = Vec::new();
+    message.encode(&mut body, known).map_err(Malformed::codec)?;
+    out.put_slice(&convert::to_wire(shape, &body, id_of)?);
+    Ok(())
+}
+
+fn response_head<'a, M: HeaderVersion>(
+    version: i16,
+    correlation_id: i32,
+    sources: &'a [Bytes],
+    patches: &'a [Patch],
+) -> Builder<'a> {
+    let mut out = Builder::new(sources, patches);
+    out.put_i32(correlation_id);
+    if M::header_version(version) >= 1 {
+        out.put_u8(0);
+    }
+    out
+}
+
+/// Encodes a response in a version that the codec has, sharing the records that it holds as slices
+/// of `sources`.
 pub(crate) fn encode_response<M: Encodable + HeaderVersion>(
     response: &M,
     version: i16,
@@ -111,11 +168,7 @@ pub(crate) fn encode_response<M: Encodable + HeaderVersion>(
     sources: &[Bytes],
     patches: &[Patch],
 ) -> Result<Frame, Malformed> {
-    let mut out = Builder::new(sources, patches);
-    out.put_i32(correlation_id);
-    if M::header_version(version) >= 1 {
-        out.put_u8(0);
-    }
+    let mut out = response_head::<M>(version, correlation_id, sources, patches);
     response.encode(&mut out, version).map_err(Malformed::codec)?;
     Ok(out.finish())
 }

@@ -2,6 +2,7 @@
 
 mod apis;
 pub(crate) mod batch;
+mod convert;
 mod cursor;
 mod frame;
 pub(crate) mod membership;
@@ -11,8 +12,10 @@ mod shape;
 pub(crate) mod unpack;
 
 pub(crate) use apis::{APIS, Api};
+pub(crate) use convert::id_in_name;
 pub(crate) use cursor::Malformed;
 pub(crate) use frame::{Frame, Patch};
 pub(crate) use message::{
-    RequestHead, correlation_id, decode_request, decode_response, encode_request, encode_response,
+    RequestHead, codec_version, correlation_id, decode_request, decode_response, encode_request,
+    encode_response, encode_response_to,
 };

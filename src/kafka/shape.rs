@@ -13,6 +13,8 @@
 //! | `{…}`, `?{…}` | a struct, a nullable struct |
 //! | `*X` | an array of X |
 //! | `#1=X` | X as tagged field 1 |
+//! | `+X`, `-X` | in a version that the codec lacks, a field that only the wire has, or only the codec |
+//! | `tid` | in such a version, a topic id where the codec has a name |
 //! | `X@3+`, `X@0-12` | X in those versions only |
 
 use bytes::Bytes;
@@ -21,17 +23,20 @@ use super::cursor::{Cursor, Malformed, put_varint};
 
 /// The layout of one message at one version.
 pub(crate) struct Shape {
-    root: Struct,
-    flexible: bool,
+    pub(super) root: Struct,
+    pub(super) flexible: bool,
+    /// Whether it differs from the codec's layout.
+    pub(super) differs: bool,
+    pub(super) has_ids_for_names: bool,
 }
 
 #[derive(Default)]
-struct Struct {
-    fields: Vec<Field>,
+pub(super) struct Struct {
+    pub fields: Vec<Field>,
     tags: Vec<(usize, Field)>,
 }
 
-enum Field {
+pub(super) enum Field {
     Fixed(usize),
     Index,
     Str,
@@ -39,12 +44,27 @@ enum Field {
     Array(Box<Field>),
     Struct(Struct),
     Nullable(Struct),
+    WireOnly(Box<Field>),
+    CodecOnly(Box<Field>),
+    TopicId,
+}
+
+impl Struct {
+    fn has(&self, is_it: fn(&Field) -> bool) -> bool {
+        self.fields.iter().any(|field| {
+            let inner = if let Field::Array(element) = field { element } else { field };
+            is_it(field)
+                || matches!(inner, Field::Struct(own) | Field::Nullable(own) if own.has(is_it))
+        })
+    }
 }
 
 impl Shape {
     pub(super) fn compile(notation: &'static str, version: i16, flexible: bool) -> Self {
         let root = Notation { rest: notation, version }.fields();
-        Self { root, flexible }
+        let has_ids_for_names = root.has(|field| matches!(field, Field::TopicId));
+        let differs = root.has(|field| matches!(field, Field::WireOnly(_) | Field::CodecOnly(_)));
+        Self { root, flexible, differs: differs || has_ids_for_names, has_ids_for_names }
     }
 
     /// Checks `body`, and returns it without unknown tags.
@@ -89,9 +109,12 @@ impl Walk {
         match field {
             Field::Fixed(len) => _ = input.take(*len)?,
             Field::Index => _ = input.take(4)?,
+            Field::TopicId => _ = input.take(16)?,
+            Field::WireOnly(field) => return self.field(field, input),
+            Field::CodecOnly(_) => {}
             Field::Str if !self.flexible => _ = input.string()?,
             Field::Str | Field::Bytes => {
-                let len = self.count(input)?;
+                let len = input.length(self.flexible)?;
                 input.take(len)?;
             }
             Field::Struct(shape) => return self.structure(shape, input),
@@ -101,7 +124,7 @@ impl Walk {
                 return if present { self.structure(shape, input) } else { Ok(()) };
             }
             Field::Array(element) => {
-                let (count, left) = (self.count(input)?, input.0.len());
+                let (count, left) = (input.length(self.flexible)?, input.0.len());
                 if count > left {
                     return Err(Malformed::Count { count, left });
                 }
@@ -152,10 +175,6 @@ impl Walk {
         Ok(())
     }
 
-    fn count(&self, input: &mut Cursor) -> Result<usize, Malformed> {
-        if self.flexible { Ok(input.size()?.saturating_sub(1)) } else { input.count() }
-    }
-
     fn spend(&mut self, count: usize) -> Result<(), Malformed> {
         self.elements = self.elements.saturating_add(count);
         if self.elements > self.max_elements {
@@ -203,6 +222,9 @@ impl Notation {
             }
         }
         match () {
+            () if self.eat("+") => Field::WireOnly(Box::new(self.field())),
+            () if self.eat("-") => Field::CodecOnly(Box::new(self.field())),
+            () if self.eat("tid") => Field::TopicId,
             () if self.eat("idx") => Field::Index,
             () if self.eat("str") => Field::Str,
             () if self.eat("bytes") => Field::Bytes,

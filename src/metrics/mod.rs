@@ -93,13 +93,17 @@ impl Metrics {
         self.recorder.add(REFUSALS, &[("reason", reason)], count);
     }
 
-    pub fn connection_opened(&self, range: Range) {
-        self.recorder.gauge(CONNECTIONS, &[("range", range.name())]).increment(1);
-        self.recorder.add(CONNECTIONS_OPENED, &[("range", range.name())], 1);
+    pub fn login(&self, mechanism: &'static str, ok: bool) {
+        self.count_result(LOGINS, ("mechanism", mechanism), ok);
     }
 
-    pub fn connection_closed(&self, range: Range, reason: &'static str) {
-        self.recorder.gauge(CONNECTIONS, &[("range", range.name())]).decrement(1);
+    pub fn connection_opened(&self, range: &'static str) {
+        self.recorder.gauge(CONNECTIONS, &[("range", range)]).increment(1);
+        self.recorder.add(CONNECTIONS_OPENED, &[("range", range)], 1);
+    }
+
+    pub fn connection_closed(&self, range: &'static str, reason: &'static str) {
+        self.recorder.gauge(CONNECTIONS, &[("range", range)]).decrement(1);
         self.recorder.add(CONNECTIONS_CLOSED, &[("reason", reason)], 1);
     }
 

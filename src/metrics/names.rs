@@ -19,6 +19,7 @@ names! { "hermes_bridge_":
     CONNECTIONS "connections" "Open client connections.";
     CONNECTIONS_OPENED "connections_total" "Client connections accepted.";
     CONNECTIONS_CLOSED "connections_closed_total" "Client connections closed, by cause.";
+    LOGINS "logins_total" "Clients' SASL logins, by mechanism and result.";
     THROTTLE "throttle_seconds_total" "Time for which quotas have paused connections.";
     QUOTA_RATE "quota_bytes_per_second" "The rate that a quota allows on this replica.";
     QUOTA_USED "quota_used_bytes_total" "Bytes counted against a quota.";

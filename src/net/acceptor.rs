@@ -15,7 +15,8 @@ use super::stream::{Stream, tune};
 use super::tls::{Shown, TlsServer};
 use super::wrong_protocol::detect_wrong_protocol;
 use super::{proxy_header, tls_failure};
-use crate::config::security::{Caps, Certificate, ListenSecurity, Serial};
+use crate::config::security::{Caps, Certificate, ListenSecurity, Logins, Serial};
+use crate::login::{Mechanism, OAUTH_PREFIX, USER_PREFIX};
 use crate::policy::Identity;
 
 /// How long a refused client has to read the alert that says why.
@@ -38,23 +39,71 @@ pub(crate) struct AcceptedClient {
 /// What a client showed, kept to check it again after a reload.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Credentials {
-    is_encrypted: bool,
+    pub is_encrypted: bool,
+    pub login: Option<ClientLogin>,
     /// The certificate's holder, as the audit log names it.
     holder: Option<String>,
+    /// It came in before `[listen.sasl]` was set, with a name that is a login's now.
+    answers_to_login: bool,
     subject: String,
     chain: Vec<Serial>,
     /// Of the chain's last link: a client need not send a CA that the bridge has.
     issuer: String,
 }
 
+/// A login at the bridge.
+#[derive(Debug, Clone)]
+pub(crate) struct ClientLogin {
+    /// As access rules write it.
+    pub identity: String,
+    pub mechanism: Mechanism,
+    /// Of the password or the issuer that it was checked against.
+    pub fingerprint: Option<u64>,
+    pub expires: Option<std::time::Instant>,
+}
+
+impl AcceptedClient {
+    /// The name that the client gave in its TLS handshake.
+    pub fn server_name(&self) -> Option<&str> {
+        let Stream::Server(tls) = &self.stream else { return None };
+        tls.get_ref().1.server_name()
+    }
+}
+
 impl ClientAcceptor {
     pub fn new(security: &ListenSecurity) -> Self {
-        Self { security: security.clone(), tls_server: security.tls.as_ref().map(TlsServer::new) }
+        let tls_server =
+            security.tls.as_ref().map(|tls| TlsServer::new(tls, security.accepts_either()));
+        Self { security: security.clone(), tls_server }
     }
 
-    /// Reads the revocation lists again. Nothing if they name no further certificate.
-    pub fn with_new_revocations(&self) -> Option<Self> {
-        self.security.with_new_revocations().as_ref().map(Self::new)
+    /// Reads the revocation lists and the users again. Nothing if they have not changed.
+    pub fn with_new_lists(&self) -> Option<Self> {
+        self.security.with_new_lists().as_ref().map(Self::new)
+    }
+
+    pub fn logins(&self) -> Option<&Logins> {
+        self.security.logins.as_ref()
+    }
+
+    pub fn demands_login(&self, credentials: &Credentials) -> bool {
+        self.logins().is_some_and(|own| !own.accepts_certificates || credentials.chain.is_empty())
+    }
+
+    fn check_login(&self, credentials: &Credentials) -> Result<(), Fault> {
+        let Some(login) = &credentials.login else {
+            let text =
+                "it connected before `[listen.sasl]` asked for a login; it must connect again";
+            let is_out = self.demands_login(credentials)
+                || (credentials.answers_to_login && self.logins().is_some());
+            return if is_out { Err(Kind::Login.because(text)) } else { Ok(()) };
+        };
+        let now = self.logins().and_then(|logins| match login.identity.strip_prefix(USER_PREFIX) {
+            Some(name) => logins.users.fingerprint(name),
+            None => logins.oauth.as_ref().map(|issuer| issuer.fingerprint()),
+        });
+        let text = "its user was removed, or its password or its token's issuer has changed";
+        (now == login.fingerprint).then_some(()).ok_or_else(|| Kind::Revoked.because(text))
     }
 
     pub fn caps(&self) -> Caps {
@@ -94,7 +143,10 @@ impl ClientAcceptor {
         // A refused certificate proves nothing, so its name stays out of the identity.
         let stream = entered.map_err(|fault| refuse(fault, peer, None))?;
 
-        let identity = Identity(shown.get().map(|own| own.names.clone()).unwrap_or_default());
+        let mut identity = Identity(shown.get().map(|own| own.names.clone()).unwrap_or_default());
+        if self.logins().is_some() {
+            identity.0.retain(|name| !is_login(name));
+        }
         let mut credentials = Credentials::default();
         if let Stream::Server(tls) = &stream {
             let chain = tls.get_ref().1.peer_certificates().unwrap_or_default().iter();
@@ -108,6 +160,7 @@ impl ClientAcceptor {
             let (subject, serial) = (&own.subject, own.serial_hex());
             info!(target: "audit", event = "login", %identity, %peer, method = "certificate", subject, serial);
             credentials.holder = Some(identity.to_string());
+            credentials.answers_to_login = identity.0.iter().any(|name| is_login(name));
             credentials.subject = subject.clone();
         }
         Ok(AcceptedClient { stream, peer, identity, credentials })
@@ -117,13 +170,16 @@ impl ClientAcceptor {
     /// its certificate does not end a connection; a revocation does.
     pub fn still_admits(&self, peer: SocketAddr, credentials: &Credentials) -> Result<(), Error> {
         let checked = self.check_address(peer.ip()).and_then(|()| {
+            self.check_login(credentials)?;
             let Some(tls) = &self.security.tls else { return Ok(()) };
             let issuers = tls.client_cas.iter().filter(|ca| ca.subject == credentials.issuer);
             let mut serials = credentials.chain.iter().chain(issuers.map(|ca| &ca.serial));
             if serials.any(|serial| tls.revoked.contains(serial)) {
                 return Err(tls_failure::revoked(&credentials.subject));
             }
-            let lacks_certificate = self.security.authenticates() && credentials.chain.is_empty();
+            let lacks_certificate = self.security.checks_certificates()
+                && !self.security.accepts_either()
+                && credentials.chain.is_empty();
             if lacks_certificate || !credentials.is_encrypted {
                 let text =
                     "it connected before `[listen.tls]` asked for more; it must connect again";
@@ -131,7 +187,9 @@ impl ClientAcceptor {
             }
             Ok(())
         });
-        checked.map_err(|fault| refuse(fault, peer, credentials.holder.as_deref()))
+        let holder =
+            credentials.login.as_ref().map(|login| &login.identity).or(credentials.holder.as_ref());
+        checked.map_err(|fault| refuse(fault, peer, holder.map(String::as_str)))
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
@@ -187,6 +245,11 @@ impl ClientAcceptor {
         }
         Ok(())
     }
+}
+
+/// A certificate with such a name must not take that login's rights.
+fn is_login(name: &str) -> bool {
+    [USER_PREFIX, OAUTH_PREFIX].iter().any(|prefix| name.starts_with(prefix))
 }
 
 fn within(ranges: &[IpNet], address: IpAddr) -> bool {

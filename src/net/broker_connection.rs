@@ -23,6 +23,7 @@ pub(super) type Versions = BTreeMap<i16, RangeInclusive<i16>>;
 /// A call has no deadline of its own. After one that failed or was given up, drop the client.
 pub(crate) struct BrokerConnection {
     side: String,
+    host: String,
     stream: Stream,
     versions: Versions,
     login: Option<(Arc<Account>, Login)>,
@@ -32,11 +33,12 @@ pub(crate) struct BrokerConnection {
 impl BrokerConnection {
     pub(super) fn new(
         side: String,
+        host: String,
         stream: Stream,
         versions: Versions,
         login: Option<(Arc<Account>, Login)>,
     ) -> Self {
-        Self { side, stream, versions, login, calls: 0 }
+        Self { side, host, stream, versions, login, calls: 0 }
     }
 
     pub fn versions(&self) -> &BTreeMap<i16, RangeInclusive<i16>> {
@@ -47,7 +49,8 @@ impl BrokerConnection {
     pub fn version<R: Request>(&self) -> Result<i16, Error> {
         let api = Api::find(R::KEY);
         let shared = api.zip(self.versions.get(&R::KEY)).and_then(|(ours, theirs)| {
-            ours.versions.clone().rev().find(|version| theirs.contains(version))
+            let known = R::VERSIONS.min..=R::VERSIONS.max;
+            known.rev().find(|version| ours.versions.contains(version) && theirs.contains(version))
         });
         shared.ok_or_else(|| {
             let name = api.map_or("this API", |api| api.name);
@@ -72,8 +75,10 @@ impl BrokerConnection {
         if let Some((account, login)) = &mut self.login
             && login.renew_at().is_some_and(|due| due <= Instant::now())
         {
-            *login =
-                account.log_in(&mut self.stream).await.map_err(|fault| fault.on(&self.side))?;
+            *login = account
+                .log_in(&mut self.stream, &self.host)
+                .await
+                .map_err(|fault| fault.on(&self.side))?;
         }
         self.calls = self.calls.wrapping_add(1);
         wire::call(&mut self.stream, request, version, self.calls).await.map_err(|mut fault| {

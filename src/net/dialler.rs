@@ -17,10 +17,10 @@ use super::error::{Error, Fault, Kind};
 use super::login::{Account, Login};
 use super::stream::{Stream, tune};
 use super::tls::{Shown, TlsClient};
-use super::{tls_failure, wire};
+use super::{tls_failure, tunnel, wire};
 use crate::clock;
 use crate::config::Cluster;
-use crate::config::security::date;
+use crate::config::security::{Proxy, date};
 use crate::routing::BrokerAddr;
 
 /// For all the steps of one connection together.
@@ -30,6 +30,7 @@ const STAGGER: Duration = Duration::from_millis(250);
 
 pub(crate) struct Dialler {
     code: String,
+    proxy: Option<Proxy>,
     tls_client: Option<TlsClient>,
     account: Option<Arc<Account>>,
     is_passthrough: bool,
@@ -51,6 +52,7 @@ pub(crate) struct Step {
 /// Holds the steps of one connection to their deadline, and keeps their record.
 struct Attempt {
     side: String,
+    host: String,
     deadline: Instant,
     steps: Vec<Step>,
 }
@@ -83,6 +85,7 @@ impl Dialler {
         let tls_client = security.tls.as_ref().map(TlsClient::new).transpose();
         Ok(Self {
             code: code.clone(),
+            proxy: cluster.proxy.clone(),
             tls_client: tls_client.map_err(|fault| fault.on(format_args!("cluster {code}")))?,
             account: security.sasl.as_ref().map(|sasl| Arc::new(Account::new(sasl))),
             is_passthrough: security.is_passthrough(),
@@ -99,11 +102,11 @@ impl Dialler {
     }
 
     /// No reply may be outstanding on the stream.
-    pub async fn log_in_again(&self, stream: &mut Stream) -> Result<Option<Login>, Error> {
-        let broker = stream
-            .tcp()
-            .and_then(|tcp| tcp.peer_addr().ok())
-            .map_or("(gone)".into(), |addr| addr.to_string());
+    pub async fn log_in_again(
+        &self,
+        broker: &BrokerAddr,
+        stream: &mut Stream,
+    ) -> Result<Option<Login>, Error> {
         log_in(self.account.as_ref(), stream, &mut self.attempt(broker)).await
     }
 
@@ -129,9 +132,14 @@ impl Dialler {
         wire::bad_length(first).on(self.attempt(broker).side)
     }
 
-    fn attempt(&self, broker: impl std::fmt::Display) -> Attempt {
+    fn attempt(&self, broker: &BrokerAddr) -> Attempt {
         let side = format!("cluster {}, broker {broker}", self.code);
-        Attempt { side, deadline: clock::instant() + DEADLINE, steps: Vec::new() }
+        Attempt {
+            side,
+            host: broker.host.clone(),
+            deadline: clock::instant() + DEADLINE,
+            steps: Vec::new(),
+        }
     }
 
     async fn open_timed(
@@ -149,6 +157,7 @@ impl Dialler {
         let versions = attempt.step("versions", "check that this is a Kafka broker", ask).await?;
         Ok(BrokerConnection::new(
             attempt.side.clone(),
+            broker.host.clone(),
             stream,
             versions,
             self.account.clone().zip(login),
@@ -164,21 +173,32 @@ impl Dialler {
                 .map(Stream::Simulated)
                 .ok_or(Kind::Unreachable.because("refused").on(&attempt.side));
         }
-        let addresses = attempt.step("DNS", "check this host's resolver", resolve(broker)).await?;
+        let (first, fix) = match &self.proxy {
+            Some(proxy) => {
+                (&proxy.address, "check that the proxy is up, and its address in `proxy`")
+            }
+            None => (
+                broker,
+                "check that the broker is up, and its address in `bootstrap_servers` and `advertised.listeners`",
+            ),
+        };
+        let addresses =
+            attempt.step("DNS", "check this host's resolver", resolve(first, fix)).await?;
         let hint = "check that the broker is up and that no firewall drops the port";
-        let tcp = attempt.step("TCP", hint, connect_any(addresses)).await?;
+        let mut tcp = attempt.step("TCP", hint, connect_any(addresses, fix)).await?;
+        if let Some(proxy) = &self.proxy {
+            let hint = "check that the proxy can reach the broker";
+            tcp = attempt.step("proxy", hint, tunnel::open(proxy, tcp, broker)).await?;
+        }
         let Some(tls_client) = &self.tls_client else { return Ok(Stream::Plain(tcp)) };
         let hint = "check that the broker is running and that this is its TLS port";
         attempt.step("TLS", hint, secure(tls_client, &broker.host, tcp)).await
     }
 }
 
-async fn resolve(broker: &BrokerAddr) -> Result<(Vec<SocketAddr>, String), Fault> {
+async fn resolve(broker: &BrokerAddr, fix: &str) -> Result<(Vec<SocketAddr>, String), Fault> {
     let found = lookup_host((broker.host.as_str(), broker.port)).await.map_err(|error| {
-        Kind::Unreachable.because(format!(
-            "the name does not resolve ({error}); check `bootstrap_servers` and the broker's \
-             `advertised.listeners`"
-        ))
+        Kind::Unreachable.because(format!("the name does not resolve ({error}); {fix}"))
     })?;
     let addresses: Vec<SocketAddr> = found.collect();
     let words: Vec<String> = addresses.iter().map(|address| address.ip().to_string()).collect();
@@ -186,7 +206,7 @@ async fn resolve(broker: &BrokerAddr) -> Result<(Vec<SocketAddr>, String), Fault
 }
 
 /// Takes the first address that answers, so that a silent one cannot use up the deadline.
-async fn connect_any(addresses: Vec<SocketAddr>) -> Result<(TcpStream, String), Fault> {
+async fn connect_any(addresses: Vec<SocketAddr>, fix: &str) -> Result<(TcpStream, String), Fault> {
     let (mut waiting, mut racing) = (addresses.into_iter(), FuturesUnordered::new());
     let mut last = io::Error::from(io::ErrorKind::AddrNotAvailable);
     loop {
@@ -203,10 +223,7 @@ async fn connect_any(addresses: Vec<SocketAddr>) -> Result<(TcpStream, String), 
             () = sleep(STAGGER), if waiting.len() > 0 => {}
         }
     }
-    Err(Kind::Unreachable.because(format!(
-        "cannot connect ({last}); check that the broker is up, and its address in \
-         `bootstrap_servers` and `advertised.listeners`"
-    )))
+    Err(Kind::Unreachable.because(format!("cannot connect ({last}); {fix}")))
 }
 
 async fn secure(
@@ -247,8 +264,9 @@ async fn log_in(
     attempt: &mut Attempt,
 ) -> Result<Option<Login>, Error> {
     let Some(account) = account else { return Ok(None) };
+    let host = attempt.host.clone();
     let work = async {
-        Ok((Some(account.log_in(stream).await.map_err(closed_at_once)?), account.describe()))
+        Ok((Some(account.log_in(stream, &host).await.map_err(closed_at_once)?), account.describe()))
     };
     attempt.step("login", "check the broker's log, and the token endpoint if any", work).await
 }

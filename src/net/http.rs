@@ -1,12 +1,11 @@
 //! The bridge as an HTTP client.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::tls;
-use crate::config::security;
+use crate::config::security::{self, is_loopback};
 
 /// Trusts `cas`, or the system's if there are none. `timeout` is for each request.
 pub(crate) fn http_agent(
@@ -32,10 +31,4 @@ pub(crate) fn http_agent(
         config = config.proxy(None);
     }
     config.build().into()
-}
-
-/// For a host as it stands in a URL.
-pub(crate) fn is_loopback(host: &str) -> bool {
-    let host = host.trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

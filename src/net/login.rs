@@ -9,11 +9,12 @@ use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::error::{Fault, Kind, quoted};
-use super::oauth::Tokens;
 use super::scram::Scram;
 use super::stream::Stream;
+use super::tokens::Tokens;
 use super::wire;
-use crate::config::security::{Mechanism, Sasl};
+use crate::config::security::Sasl;
+use crate::login::Mechanism;
 
 /// Java clients keep the top ids for SASL, so a broker's logs read as usual.
 const CORRELATION_ID: i32 = i32::MAX - 7;
@@ -42,6 +43,8 @@ pub(super) enum Account {
         scram: Option<Scram>,
     },
     OAuth(Arc<Tokens>),
+    #[cfg(feature = "kerberos")]
+    Kerberos(super::kerberos::Tickets),
 }
 
 impl Account {
@@ -52,6 +55,10 @@ impl Account {
                 Self::Password { mechanism, username, password, scram }
             }
             Sasl::OAuth(oauth) => Self::OAuth(Arc::new(Tokens::new(oauth))),
+            #[cfg(feature = "kerberos")]
+            Sasl::Kerberos(settings) => Self::Kerberos(super::kerberos::Tickets::new(settings)),
+            #[cfg(not(feature = "kerberos"))]
+            Sasl::Kerberos(_) => unreachable!("the config refuses Kerberos in this build"),
         }
     }
 
@@ -60,11 +67,15 @@ impl Account {
             Self::Password { mechanism, username, .. } => {
                 format!("{} as {username:?}", mechanism.name())
             }
-            Self::OAuth(tokens) => format!("OAUTHBEARER as {:?}", tokens.settings().client_id),
+            Self::OAuth(tokens) => format!("OAUTHBEARER {}", tokens.describe()),
+            #[cfg(feature = "kerberos")]
+            Self::Kerberos(tickets) => format!("GSSAPI as {:?}", tickets.settings.principal),
         }
     }
 
-    pub async fn log_in(&self, stream: &mut Stream) -> Result<Login, Fault> {
+    /// `host` is the broker's, which its Kerberos principal names.
+    #[cfg_attr(not(feature = "kerberos"), allow(unused_variables))]
+    pub async fn log_in(&self, stream: &mut Stream, host: &str) -> Result<Login, Fault> {
         let lifetime = match self {
             Self::Password { mechanism, username, password, scram } => {
                 handshake(stream, *mechanism).await?;
@@ -76,6 +87,8 @@ impl Account {
                 }
             }
             Self::OAuth(tokens) => self.bearer(stream, tokens).await?,
+            #[cfg(feature = "kerberos")]
+            Self::Kerberos(tickets) => self.kerberos(stream, tickets, host).await?,
         };
         let wait = lifetime.map(|lifetime| lifetime.mul_f64(0.55).max(SOONEST_RENEWAL));
         Ok(Login { renew_at: wait.and_then(|wait| Instant::now().checked_add(wait)) })
@@ -97,14 +110,37 @@ impl Account {
         exchange.step(Some(answer)).await.map(|_| lifetime).map_err(|_| failed(unproved.into()))
     }
 
+    #[cfg(feature = "kerberos")]
+    async fn kerberos(
+        &self,
+        stream: &mut Stream,
+        tickets: &super::kerberos::Tickets,
+        host: &str,
+    ) -> Result<Option<Duration>, Fault> {
+        let failed = |why: String| {
+            let fix = "check `principal`, `keytab`, `service_name` and the realm in krb5.conf";
+            Kind::Login.because(format!("{} failed ({why}); {fix}", self.describe()))
+        };
+        let (mut exchange, mut message) = tickets.start(host).await.map_err(failed)?;
+        handshake(stream, Mechanism::Gssapi).await?;
+        let mut is_last = false;
+        loop {
+            let (challenge, lifetime) = self.send(stream, message.into(), &"\0".into()).await?;
+            if is_last {
+                return Ok(lifetime);
+            }
+            (message, is_last) = exchange.step(&challenge).map_err(failed)?;
+        }
+    }
+
     async fn bearer(
         &self,
         stream: &mut Stream,
         tokens: &Arc<Tokens>,
     ) -> Result<Option<Duration>, Fault> {
-        let token = tokens.get().await?.value;
+        let token = tokens.get().await?.value.clone();
         handshake(stream, Mechanism::OAuthBearer).await?;
-        let extensions = tokens.settings().extensions.iter();
+        let extensions = tokens.settings.extensions.iter();
         let extensions: String =
             extensions.map(|(name, value)| format!("{name}={value}\x01")).collect();
         let message = format!("n,,\x01auth=Bearer {}\x01{extensions}\x01", token.expose_secret());
@@ -138,6 +174,8 @@ impl Account {
         let fix = match self {
             Self::Password { .. } => "the user name and password, and that the user exists for it",
             Self::OAuth(_) => "the scope, and the issuer and audience that the broker expects",
+            #[cfg(feature = "kerberos")]
+            Self::Kerberos(_) => "`service_name`, the broker's keytab, and both clocks",
         };
         let login = self.describe();
         Kind::Login

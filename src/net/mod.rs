@@ -8,6 +8,9 @@ mod dialler;
 mod error;
 mod http;
 
+mod jwks;
+#[cfg(feature = "kerberos")]
+mod kerberos;
 mod legacy_x509;
 mod login;
 mod oauth;
@@ -18,13 +21,17 @@ mod scram;
 mod stream;
 mod tls;
 mod tls_failure;
+mod tokens;
+mod tunnel;
 mod wire;
 
-pub(crate) use acceptor::{AcceptedClient, ClientAcceptor, Credentials};
+pub(crate) use acceptor::{AcceptedClient, ClientAcceptor, ClientLogin, Credentials};
 pub(crate) use broker_connection::BrokerConnection;
 pub(crate) use dialler::{Dialler, Link};
 pub(crate) use error::Error;
-pub(crate) use http::{http_agent, is_loopback};
+pub(crate) use http::http_agent;
+pub(crate) use jwks::KeyCache;
+pub(crate) use oauth::{Token, request_token};
 
 pub(crate) use wrong_protocol::detect_wrong_protocol;
 

@@ -6,14 +6,14 @@
 use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ring::pbkdf2;
+use aws_lc_rs::pbkdf2;
 use rsasl::callback::{Context, Request, SessionCallback, SessionData};
 use rsasl::mechanisms::scram::properties::{Iterations, Salt, SaltedPassword};
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig, Session, SessionError};
 use rsasl::property::AuthId;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::config::security::Mechanism;
+use crate::login::Mechanism;
 
 /// With fewer, the proof would give a false broker a cheap way to guess the password. Kafka stores
 /// at most 16,384, and far more is a way to burn the bridge's CPU.

@@ -16,7 +16,7 @@ use rustls::{
     ServerConfig, SignatureScheme,
 };
 
-use super::crypto::provider;
+use super::crypto::{provider, with_optional_policies};
 use super::error::{Fault, Kind};
 use super::legacy_x509::{Version1, common_name_is};
 use crate::config::security::{Certificate, ClusterTls, KeyPair, ListenTls, Revoked};
@@ -76,18 +76,24 @@ struct ClientTrust {
     chains: Option<Arc<dyn ClientCertVerifier>>,
     /// Java shows a certificate only if its issuer is among these.
     hints: Vec<DistinguishedName>,
+    is_optional: bool,
 }
 
 impl TlsServer {
-    pub fn new(tls: &ListenTls) -> Self {
+    pub fn new(tls: &ListenTls, is_optional: bool) -> Self {
         let mut cas = tls.client_cas.clone();
         cas.retain(|ca| !tls.revoked.contains(&ca.serial));
         let roots = roots(&cas);
         let mut hints = roots.subjects();
         hints.extend(cas.iter().filter(|ca| !ca.is_ca).map(|own| own.serial.0.clone().into()));
         let chains = WebPkiClientVerifier::builder_with_provider(roots.into(), provider().clone());
-        let trust =
-            ClientTrust { cas, revoked: tls.revoked.clone(), chains: chains.build().ok(), hints };
+        let trust = ClientTrust {
+            cas,
+            revoked: tls.revoked.clone(),
+            chains: chains.build().ok(),
+            hints,
+            is_optional,
+        };
         Self { own: tls.own.clone(), trust: (!tls.client_cas.is_empty()).then(|| trust.into()) }
     }
 
@@ -156,7 +162,12 @@ macro_rules! signature_checks {
             let algorithms = &provider().signature_verification_algorithms;
             match Version1::parse(cert) {
                 Some(old) => old.check_tls12_signature(message, signed),
-                None => verify_tls12_signature(message, cert, signed, algorithms),
+                None => verify_tls12_signature(
+                    message,
+                    &with_optional_policies(cert),
+                    signed,
+                    algorithms,
+                ),
             }
         }
 
@@ -168,7 +179,12 @@ macro_rules! signature_checks {
         ) -> Result<HandshakeSignatureValid, Error> {
             let algorithms = &provider().signature_verification_algorithms;
             let Some(old) = Version1::parse(cert) else {
-                return verify_tls13_signature(message, cert, signed, algorithms);
+                return verify_tls13_signature(
+                    message,
+                    &with_optional_policies(cert),
+                    signed,
+                    algorithms,
+                );
             };
             verify_tls13_signature_with_raw_key(message, &old.key_info().into(), signed, algorithms)
         }
@@ -186,6 +202,10 @@ struct ClientCheck {
 }
 
 impl ClientCertVerifier for ClientCheck {
+    fn client_auth_mandatory(&self) -> bool {
+        !self.trust.is_optional
+    }
+
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         &self.trust.hints
     }
@@ -205,7 +225,10 @@ impl ClientCertVerifier for ClientCheck {
         }
         match (check_unchained(&self.trust.cas, &shown, now), &self.trust.chains) {
             (Some(checked), _) => checked.map(|()| ClientCertVerified::assertion()),
-            (None, Some(chains)) => chains.verify_client_cert(own, issuers, now),
+            (None, Some(chains)) => {
+                let issuers = Vec::from_iter(issuers.iter().map(with_optional_policies));
+                chains.verify_client_cert(&with_optional_policies(own), &issuers, now)
+            }
             (None, None) => Err(CertificateError::UnknownIssuer.into()),
         }
     }
@@ -231,6 +254,8 @@ impl ServerCertVerifier for BrokerCheck {
     ) -> Result<ServerCertVerified, Error> {
         let (shown, cas) = (parse(own)?, &self.tls.cas);
         self.shown.get_or_init(|| shown.clone());
+        let own = &with_optional_policies(own);
+        let issuers = &Vec::from_iter(issuers.iter().map(with_optional_policies));
         let parsed = ParsedCertificate::try_from(own);
         check_unchained(cas, &shown, now).unwrap_or_else(|| {
             let (parsed, roots) = (parsed.as_ref().map_err(Error::clone)?, &self.roots);

@@ -64,10 +64,10 @@ impl Peer {
                  {own} holds one that comes from a CA in the {name}'s truststore, has not expired \
                  {also}"
             )),
-            error @ (Error::PeerIncompatible(_)
-            | Error::AlertReceived(Alert::ProtocolVersion | Alert::HandshakeFailure)) => Kind::Tls
+            Error::PeerIncompatible(_)
+            | Error::AlertReceived(Alert::ProtocolVersion | Alert::HandshakeFailure) => Kind::Tls
                 .because(format!(
-                    "the {name} and the bridge agree on no way to do TLS ({error}); enable TLS 1.2 \
+                    "the {name} and the bridge agree on no way to do TLS; enable TLS 1.2 \
                      or 1.3 on the {name}, with ECDHE and AES-GCM or ChaCha20, and check the \
                      certificate in {own}"
                 )),
@@ -123,11 +123,31 @@ impl Peer {
                 "is not trusted: it is a CA's own; add this very certificate to {trust}, or issue \
                  one with `CA:FALSE`"
             ),
-            other => format!("is refused ({other}); issue it again, signed with SHA-256 or better"),
+            UnsupportedSignatureAlgorithmContext { .. }
+            | UnsupportedSignatureAlgorithmForPublicKeyContext { .. } => {
+                "or one of its issuers has a signature that is not safe, such as SHA-1, MD5 or DSA; \
+                 issue it again, signed with SHA-256 or better"
+                    .into()
+            }
+            other if format!("{other:?}").contains("CriticalExtension") => {
+                "or one of its issuers has an unknown extension that is marked critical; issue it \
+                 again without that mark (`openssl x509 -text` shows it)"
+                    .into()
+            }
+            Other(other) => format!("is refused ({}); issue it again", in_words(&other.0)),
+            other => format!("is refused ({}); issue it again", in_words(other)),
         };
         let subject = quoted(&shown.subject);
         Kind::Certificate.because(format!("the {name}'s certificate {subject} {problem}"))
     }
+}
+
+/// The name of a library's error that has no text of its own, as words.
+fn in_words(error: &impl std::fmt::Debug) -> String {
+    let name = format!("{error:?}");
+    let letters = name.chars().take_while(char::is_ascii_alphanumeric);
+    let spaced = letters.flat_map(|c| c.is_uppercase().then_some(' ').into_iter().chain([c]));
+    String::from_iter(spaced).trim().to_lowercase()
 }
 
 pub(super) fn revoked(subject: &str) -> Fault {

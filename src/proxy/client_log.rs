@@ -10,7 +10,6 @@ use tracing::{debug, info, warn};
 
 use super::close_reason::CloseReason;
 use crate::policy::{Identity, Refusal};
-use crate::routing::Range;
 
 const WINDOW: Duration = Duration::from_secs(10);
 /// For each reason, in one window.
@@ -23,7 +22,7 @@ const MAX_TEXT: usize = 255;
 #[derive(Clone, Copy)]
 pub(super) struct ClientInfo<'a> {
     pub peer: SocketAddr,
-    pub range: Range,
+    pub range: &'static str,
     pub identity: &'a Identity,
     pub client_id: &'a str,
 }
@@ -93,6 +92,8 @@ impl RateLimitedLog {
         let is_same = |(old, _): &(RecentRefusal, _)| {
             (&*old.subject, &*old.reason, &*old.api, &*old.identity)
                 == (subject, reason, api, &identity)
+                && (&*old.client_id, &*old.range) == (clip(who.client_id), who.range)
+                && old.peer.parse().is_ok_and(|old: SocketAddr| old.ip() == who.peer.ip())
         };
         let old = recent.iter().position(is_same).and_then(|index| recent.remove(index));
         let count = old.as_ref().map_or(1, |(old, _)| old.count + 1);
@@ -100,7 +101,7 @@ impl RateLimitedLog {
         let entry = RecentRefusal {
             at: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs()),
             count,
-            range: who.range.name().into(),
+            range: who.range.into(),
             peer: who.peer.to_string(),
             identity,
             client_id: clip(who.client_id).into(),
@@ -119,12 +120,10 @@ impl RateLimitedLog {
         let (identity, client_id, reason) =
             (who.identity.to_string(), clip(who.client_id), cause.label());
         if cause.is_refusal() || matches!(cause, CloseReason::Net(error) if error.is_refusal()) {
-            self.remember(
-                who,
-                ["connection", &peer.ip().to_string(), reason],
-                cause,
-                Instant::now(),
-            );
+            let about = ["connection", &peer.ip().to_string(), reason];
+            if self.remember(who, about, cause, Instant::now()).0 > 1 && cause.is_for_good() {
+                return;
+            }
         }
         if cause.is_routine() {
             debug!(%peer, %range, identity, client_id, reason, "connection closed: {cause}");
@@ -148,20 +147,20 @@ impl RateLimitedLog {
         info!(target: "audit", event = "topic_admin", identity, %peer, %range, client_id, api, cluster, topic, error_code, "a client asked to change a topic");
     }
 
-    /// A login that was passed through to a broker.
-    pub fn login(&self, who: ClientInfo, user: &str, accepted: bool, now: Instant) {
-        let ClientInfo { peer, range, .. } = who;
-        let identity = clip(user);
-        if accepted {
-            info!(target: "audit", event = "login", identity, %peer, %range, method = "sasl");
-            return;
-        }
-        let message =
-            "the broker refused a client's SASL login; check the client's user and password";
-        self.remember(who, ["SaslAuthenticate", identity, "sasl"], message, now);
+    pub fn logged_in(&self, who: ClientInfo, identity: &str, mechanism: &'static str) {
+        let (ClientInfo { peer, range, .. }, identity) = (who, clip(identity));
+        info!(target: "audit", event = "login", identity, %peer, %range, method = "sasl", mechanism);
+    }
+
+    /// `user` is the name that the client claimed.
+    pub fn login_refused(&self, who: ClientInfo, user: &str, cause: &str, now: Instant) {
+        let (ClientInfo { peer, range, .. }, user, client_id) =
+            (who, clip(user), clip(who.client_id));
+        self.remember(who, ["SaslAuthenticate", user, "sasl"], cause, now);
         if self.has_room("sasl", now) {
-            warn!(%peer, %range, user = identity, "{message}");
-            info!(target: "audit", event = "refusal", identity, %peer, %range, reason = "sasl");
+            warn!(%peer, %range, user, client_id, "login refused: {cause}");
+            let identity = if user.is_empty() { "anonymous" } else { user };
+            info!(target: "audit", event = "refusal", identity, %peer, %range, reason = "sasl", detail = cause);
         }
     }
 
@@ -208,7 +207,7 @@ mod tests {
         let (log, now, identity) = (RateLimitedLog::default(), Instant::now(), Identity::default());
         let who = ClientInfo {
             peer: ([127, 0, 0, 1], 1).into(),
-            range: Range::Producer,
+            range: "producer",
             identity: &identity,
             client_id: "app",
         };

@@ -47,6 +47,17 @@ pub(super) enum CloseReason {
     FrameTimeout(Peer, Duration),
     #[error("the client did not log in within {}", format_duration(*.0))]
     LoginTimeout(Duration),
+    #[error("the client's login failed")]
+    LoginFailed,
+    #[error("the client's token expired, and it did not log in again (KIP-368)")]
+    LoginExpired,
+    #[error("the client's token cannot be checked: {0}")]
+    NoKeys(String),
+    #[error(
+        "the client asked `[listen.sni]` for {asked}; it must dial producer.{domain}, \
+         consumer1.{domain} or the like, by that name"
+    )]
+    UnknownName { asked: String, domain: String },
     #[error("the {0} stalled while other frames were waiting for memory (`listen.memory_budget`)")]
     Stalled(Peer),
     #[error("the bridge has its limit of {0} connections (`listen.max_connections`)")]
@@ -98,7 +109,9 @@ impl CloseReason {
             | Self::TooLargeBeforeLogin { .. }
             | Self::ResponseTooLarge { .. } => "too_large",
             Self::FrameTimeout(..) => "frame_timeout",
-            Self::LoginTimeout(_) => "login",
+            Self::LoginTimeout(_) | Self::LoginFailed | Self::LoginExpired => "login",
+            Self::NoKeys(_) => "signing_keys",
+            Self::UnknownName { .. } => "server_name",
             Self::Stalled(_) => "stalled",
             Self::TooMany(_) | Self::TooManyFromAddress(_) => "connection_cap",
             Self::OutOfDescriptors(_) => "open_files",
@@ -110,7 +123,8 @@ impl CloseReason {
     /// Whether it is part of normal work, and nobody's fault.
     pub fn is_routine(&self) -> bool {
         match self {
-            Self::HungUp(_) | Self::Shutdown => true,
+            // A failed login has had its own line.
+            Self::HungUp(_) | Self::Shutdown | Self::LoginFailed => true,
             Self::Net(error) => error.is_hang_up(),
             Self::Session(close) => close.is_routine(),
             _ => false,
@@ -124,20 +138,33 @@ impl CloseReason {
             Self::Net(error) => !error.is_refusal(),
             Self::Session(close) => close.is_routine(),
             other => {
-                matches!(other, Self::HungUp(Peer::Broker) | Self::NoBrokers(_) | Self::Shutdown)
+                matches!(
+                    other,
+                    Self::HungUp(Peer::Broker)
+                        | Self::NoBrokers(_)
+                        | Self::NoKeys(_)
+                        | Self::Shutdown
+                )
             }
         }
     }
 
     /// Whether the audit log must hear of it from here. The acceptor reports its own refusals.
     pub fn is_refusal(&self) -> bool {
-        matches!(self.label(), "connection_cap" | "login") && !matches!(self, Self::Net(_))
+        let has_label = matches!(self.label(), "connection_cap" | "login" | "server_name");
+        (has_label && !matches!(self, Self::Net(_) | Self::LoginFailed)) || self.is_for_good()
+    }
+
+    /// Whether the client will meet the same on every connection, until it is set up anew.
+    pub fn is_for_good(&self) -> bool {
+        matches!(self, Self::Session(Close::OldRecordFormat { .. }))
     }
 
     /// How long the replies that are owed may take.
     pub fn patience(&self) -> Duration {
         match self {
             Self::Stalled(_) | Self::FrameTimeout(Peer::Broker, _) => Duration::ZERO,
+            Self::Net(error) if error.is_refusal() => Duration::from_millis(250),
             // A cut waits for this connection, and a Fetch may wait for seconds.
             Self::Session(Close::MovedUnderReader(_)) => Duration::ZERO,
             // The old broker may be frozen, and the client can write nowhere until it is let go.

@@ -1,5 +1,6 @@
 //! A connection's way from its accept to its broker.
 
+use super::login::LoginAttempt;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use super::client_log::ClientInfo;
 use super::close_reason::CloseReason;
 use super::reader::FrameReader;
 use super::registration::Registration;
-use super::relay::{Dialled, Relay};
+use super::relay::{self, Dialled, Relay};
 use super::shared::ProxySnapshot;
 use crate::clock;
 use crate::net::{self, AcceptedClient};
@@ -47,7 +48,7 @@ pub(crate) async fn serve(
     slot: u16,
     client: AcceptedClient,
 ) {
-    if let Some(relay) = connect(Registration::new(proxy, range), slot, client).await {
+    if let Some(relay) = connect(Registration::new(proxy, Some(range)), slot, client).await {
         relay.run().await;
     }
 }
@@ -60,10 +61,10 @@ pub(super) fn turn_away(
     cause: &CloseReason,
 ) {
     registration.reason = cause.label();
-    registration
-        .proxy
-        .log
-        .closed(ClientInfo { peer, range: registration.range, identity, client_id: "" }, cause);
+    registration.proxy.log.closed(
+        ClientInfo { peer, range: registration.entrance(), identity, client_id: "" },
+        cause,
+    );
 }
 
 async fn open(
@@ -76,6 +77,22 @@ async fn open(
     let client = admitted
         .map_err(|cause| turn_away(&mut registration, peer, &Identity::default(), &cause))
         .ok()?;
+    if !registration.came_by_name {
+        return connect(registration, slot, client).await;
+    }
+    let endpoints = registration.proxy.snapshot().routing.endpoints.clone();
+    let Some((range, slot)) = client.server_name().and_then(|name| endpoints.find(name)) else {
+        let asked = client.server_name().unwrap_or("no name").into();
+        let domain = endpoints.sni.as_ref().map(|sni| sni.domain.clone()).unwrap_or_default();
+        turn_away(
+            &mut registration,
+            peer,
+            &client.identity,
+            &CloseReason::UnknownName { asked, domain },
+        );
+        return None;
+    };
+    registration.enter(range);
     connect(registration, slot, client).await
 }
 
@@ -87,11 +104,27 @@ async fn connect(
     // Until it has had an answer: franz-go retries after a reset, and takes an early EOF for fatal.
     client.stream.set_reset_on_close(true);
     let mut reader = FrameReader::new(registration.proxy.budget.requests.clone());
-    match reach_broker(&registration, slot, &mut client, &mut reader).await {
-        Ok(dialled) => Some(Box::new(Relay::new(registration, slot, client, reader, dialled))),
+    let mut software = None;
+    let reached = async {
+        if registration.proxy.snapshot().acceptor.demands_login(&client.credentials) {
+            let AcceptedClient { stream, peer, credentials, identity } = &mut client;
+            let (registration, reader, software) = (&registration, &mut reader, &mut software);
+            let attempt =
+                LoginAttempt { registration, peer: *peer, stream, reader, credentials, software };
+            identity.0.insert(0, attempt.run().await?);
+        }
+        reach_broker(&registration, slot, &mut client, &mut reader).await
+    };
+    match reached.await {
+        Ok(dialled) => {
+            Some(Box::new(Relay::new(registration, slot, client, reader, dialled, software)))
+        }
         Err(cause) => {
             turn_away(&mut registration, client.peer, &client.identity, &cause);
             client.stream.set_reset_on_close(cause.deserves_retry());
+            if matches!(cause, CloseReason::LoginFailed) {
+                relay::close(client.stream).await;
+            }
             None
         }
     }
@@ -116,7 +149,7 @@ async fn unless_stopping<T>(
     tokio::select! {
         biased;
         done = work => Ok(done?),
-        () = until(registration, || registration.proxy.close_by.get().is_some()) => Err(CloseReason::Shutdown),
+        () = registration.until(|| registration.proxy.close_by.get().is_some()) => Err(CloseReason::Shutdown),
     }
 }
 
@@ -128,22 +161,23 @@ async fn reach_broker(
 ) -> Result<Dialled, CloseReason> {
     let (proxy, give_up, mut retry) = (&registration.proxy, clock::instant() + HOLD, FIRST_RETRY);
     let target = |routing: &RoutingSnapshot| {
-        let route = routing.route(registration.range, slot);
+        let route = routing.route(registration.range(), slot);
         (route, routing.addresses(route, registration.id))
     };
     // A health check costs the cluster nothing. A client that stays silent gets its broker later.
+    let has_spoken = client.credentials.login.is_some();
     let first_bytes = poll_fn(|cx| reader.poll_first_bytes(cx, &mut client.stream));
     tokio::select! {
         biased;
-        read = first_bytes => read.map_err(|error| CloseReason::of_client(error, true))?,
-        () = until(registration, || proxy.close_by.get().is_some()) => {}
-        () = sleep(SILENCE) => {}
+        read = first_bytes, if !has_spoken => read.map_err(|error| CloseReason::of_client(error, true))?,
+        () = registration.until(|| proxy.close_by.get().is_some()) => {}
+        () = sleep(if has_spoken { Duration::ZERO } else { SILENCE }) => {}
     }
     while proxy.close_by.get().is_none() {
         let snapshot = proxy.snapshot();
         let aim = target(&snapshot.routing);
         let moved = || {
-            until(registration, || {
+            registration.until(|| {
                 proxy.close_by.get().is_some() || target(&proxy.snapshot().routing) != aim
             })
         };
@@ -156,7 +190,7 @@ async fn reach_broker(
             () = moved() => continue,
         };
         // A client that wants one broker finds another sooner if it is refused, as by that broker.
-        let may_fail_over = snapshot.routing.follows_active(registration.range);
+        let may_fail_over = snapshot.routing.follows_active(registration.range());
         if (aim.0.broker.is_some() && !may_fail_over) || clock::instant() >= give_up {
             return Err(failure);
         }
@@ -189,11 +223,4 @@ async fn dial(
     Err(failure.unwrap_or_else(|| {
         CloseReason::NoBrokers(snapshot.routing.clusters[route.cluster].code.to_string())
     }))
-}
-
-/// Waits for a condition that changes only with a wake-up.
-async fn until(registration: &Registration, condition: impl Fn() -> bool) {
-    while !condition() {
-        poll_fn(|cx| registration.poll_wakeup(cx)).await;
-    }
 }

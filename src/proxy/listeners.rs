@@ -19,14 +19,23 @@ const RESERVED_DESCRIPTORS: u64 = 96;
 const DEFAULT_MAX_THREADS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot listen on {address} for the {range} range: {cause}; {}", fix(*.range, .cause))]
+#[error("cannot listen on {address} for {}: {cause}; {}", purpose(*.range), fix(*.range, .cause))]
 pub(crate) struct BindError {
     address: SocketAddr,
-    range: Range,
+    range: Option<Range>,
     cause: io::Error,
 }
 
-fn fix(range: Range, cause: &io::Error) -> String {
+fn purpose(range: Option<Range>) -> String {
+    range.map_or("`[listen.sni]`".into(), |range| format!("the {range} range"))
+}
+
+fn key(range: Option<Range>) -> &'static str {
+    range.map_or("sni.port", Range::name)
+}
+
+fn fix(range: Option<Range>, cause: &io::Error) -> String {
+    let range = key(range);
     match cause.kind() {
         io::ErrorKind::AddrInUse => {
             format!("stop the program that has the port, or move `listen.{range}`")
@@ -39,7 +48,8 @@ fn fix(range: Range, cause: &io::Error) -> String {
 
 pub(super) struct Port {
     pub socket: TcpListener,
-    pub range: Range,
+    /// Nothing for the port on which a client's server name decides.
+    pub range: Option<Range>,
     pub slot: u16,
     /// On `::1`, beside the same port on `127.0.0.1`.
     pub is_ipv6_loopback: bool,
@@ -74,12 +84,12 @@ impl Listeners {
 }
 
 /// The range, the slot and the number of each.
-fn every_port(listen: &Listen) -> impl Iterator<Item = (Range, u16, u16)> {
-    listen.endpoints.all().flat_map(|range| {
-        (0..)
-            .zip(listen.endpoints.ports(range).ports())
-            .map(move |(slot, port)| (range, slot, port))
-    })
+fn every_port(listen: &Listen) -> impl Iterator<Item = (Option<Range>, u16, u16)> {
+    let endpoints = &listen.endpoints;
+    let ranges = endpoints.all().filter(|_| endpoints.binds_ranges()).flat_map(|range| {
+        (0..).zip(endpoints.ports(range).ports()).map(move |(slot, port)| (Some(range), slot, port))
+    });
+    ranges.chain(endpoints.sni.iter().map(|sni| (None, 0, sni.port)))
 }
 
 /// Most machines resolve `localhost` to `::1` as well, and kcat gives up if that is refused.
@@ -93,7 +103,7 @@ fn ipv6_loopback_ports(listen: &Listen) -> Vec<Port> {
         let address = SocketAddr::from((Ipv6Addr::LOCALHOST, port));
         let socket = bind(address).inspect_err(|error| {
             if error.kind() == io::ErrorKind::AddrInUse {
-                warn!(%address, "another program has this port, and may get clients that dial localhost; stop it, or move `listen.{range}`");
+                warn!(%address, "another program has this port, and may get clients that dial localhost; stop it, or move `listen.{}`", key(range));
             }
         });
         Some(Port { socket: socket.ok()?, range, slot, is_ipv6_loopback: true })

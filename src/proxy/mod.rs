@@ -8,6 +8,7 @@ mod close_reason;
 mod connection;
 mod hints;
 mod listeners;
+mod login;
 mod memory;
 mod outbox;
 mod reader;

@@ -1,5 +1,6 @@
 //! One connection's entry in the registry. Dropping it counts the connection as closed.
 
+use std::future::poll_fn;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -12,19 +13,40 @@ use crate::routing::Range;
 pub(super) struct Registration {
     pub proxy: Arc<ProxyShared>,
     pub id: u64,
-    pub range: Range,
     /// The label under which the close is counted.
     pub reason: &'static str,
+    /// Whether the client came through `[listen.sni]`.
+    pub came_by_name: bool,
+    /// Nothing until such a client has given a name.
+    range: Option<Range>,
     address: Option<IpAddr>,
     open: Arc<OpenConnection>,
 }
 
 impl Registration {
-    pub fn new(proxy: Arc<ProxyShared>, range: Range) -> Self {
+    pub fn new(proxy: Arc<ProxyShared>, range: Option<Range>) -> Self {
         let open = Arc::<OpenConnection>::default();
-        let id = proxy.connections.add(range, open.clone());
-        proxy.metrics.connection_opened(range);
-        Self { proxy, id, range, reason: "internal_error", address: None, open }
+        let id = proxy.connections.add(open.clone());
+        let (reason, came_by_name) = ("internal_error", range.is_none());
+        let mut own = Self { proxy, id, reason, came_by_name, range: None, address: None, open };
+        range.into_iter().for_each(|range| own.enter(range));
+        own
+    }
+
+    pub fn enter(&mut self, range: Range) {
+        self.range = Some(range);
+        self.proxy.connections.add_range(range);
+        self.proxy.metrics.connection_opened(range.name());
+    }
+
+    /// Only for a client that has been admitted.
+    pub fn range(&self) -> Range {
+        self.range.unwrap_or(Range::Producer)
+    }
+
+    /// The range's name, or `sni` while there is none.
+    pub fn entrance(&self) -> &'static str {
+        self.range.map_or("sni", Range::name)
     }
 
     /// Counts the connection against its address, unless that has been done.
@@ -45,11 +67,21 @@ impl Registration {
     pub fn poll_wakeup(&self, cx: &mut Context) -> Poll<()> {
         self.open.poll_wakeup(cx)
     }
+
+    /// Waits for a condition that changes only with a wake-up.
+    pub async fn until(&self, condition: impl Fn() -> bool) {
+        while !condition() {
+            poll_fn(|cx| self.poll_wakeup(cx)).await;
+        }
+    }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.proxy.metrics.connection_closed(self.range, self.reason);
+        if self.range.is_none() {
+            self.proxy.metrics.connection_opened(self.entrance());
+        }
+        self.proxy.metrics.connection_closed(self.entrance(), self.reason);
         self.proxy.connections.remove(self.id, self.range, self.address);
     }
 }

@@ -51,13 +51,16 @@ impl OpenConnection {
 
 impl ConnectionRegistry {
     /// Gives the new connection's id.
-    pub fn add(&self, range: Range, connection: Arc<OpenConnection>) -> u64 {
+    pub fn add(&self, connection: Arc<OpenConnection>) -> u64 {
         let mut table = self.table();
         table.last_id += 1;
         let id = table.last_id;
         table.connections.insert(id, connection);
-        table.by_range[range as usize] += 1;
         id
+    }
+
+    pub fn add_range(&self, range: Range) {
+        self.table().by_range[range as usize] += 1;
     }
 
     /// Gives the number of connections from the address, with this one.
@@ -65,10 +68,10 @@ impl ConnectionRegistry {
         *self.table().by_address.entry(address).and_modify(|count| *count += 1).or_insert(1)
     }
 
-    pub fn remove(&self, id: u64, range: Range, address: Option<IpAddr>) {
+    pub fn remove(&self, id: u64, range: Option<Range>, address: Option<IpAddr>) {
         let mut table = self.table();
         table.connections.remove(&id);
-        table.by_range[range as usize] -= 1;
+        range.into_iter().for_each(|range| table.by_range[range as usize] -= 1);
         if let Some(Entry::Occupied(mut count)) = address.map(|ip| table.by_address.entry(ip)) {
             *count.get_mut() -= 1;
             if *count.get() == 0 {

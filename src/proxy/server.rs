@@ -128,7 +128,7 @@ impl AcceptLoop {
     async fn run(
         self: Arc<Self>,
         listener: TcpListener,
-        range: Range,
+        range: Option<Range>,
         slot: u16,
         is_ipv6_loopback: bool,
     ) {
@@ -144,7 +144,7 @@ impl AcceptLoop {
                 // The client stays in the backlog, and would bring the same error at once.
                 Err(error) => {
                     if self.proxy.log.has_room("accept", Instant::now()) {
-                        warn!(%range, %error, "cannot accept a connection; check the limit on open files (`ulimit -n`, LimitNOFILE)");
+                        warn!(range = %range.map_or("sni", Range::name), %error, "cannot accept a connection; check the limit on open files (`ulimit -n`, LimitNOFILE)");
                     }
                     sleep(ACCEPT_RETRY).await;
                 }
@@ -156,7 +156,7 @@ impl AcceptLoop {
         &self,
         socket: TcpStream,
         peer: SocketAddr,
-        range: Range,
+        range: Option<Range>,
         slot: u16,
     ) -> io::Result<()> {
         let socket = socket.into_std()?;

@@ -1,5 +1,6 @@
 //! What all connections share, and where they meet the control plane.
 
+use super::login::LoginServices;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -61,6 +62,7 @@ pub(crate) struct ProxyShared {
     pub(super) budget: Budget,
     pub(super) connections: ConnectionRegistry,
     pub(super) log: RateLimitedLog,
+    pub(super) logins: LoginServices,
     pub hints: Hints,
     /// Set when the drain begins: until when clients are known to be at work.
     pub(super) busy_until: OnceLock<Mutex<Instant>>,
@@ -84,6 +86,7 @@ impl ProxyShared {
             budget: Budget::new(listen.memory_budget),
             connections: ConnectionRegistry::default(),
             log: RateLimitedLog::default(),
+            logins: LoginServices::default(),
             hints: Hints::default(),
             busy_until: OnceLock::new(),
             close_by: OnceLock::new(),

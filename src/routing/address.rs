@@ -16,7 +16,7 @@ impl fmt::Display for BrokerAddr {
 }
 
 /// A host as it stands before a port.
-pub(super) struct Bracketed<'a>(pub &'a str);
+struct Bracketed<'a>(pub &'a str);
 
 impl fmt::Display for Bracketed<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -2,10 +2,12 @@
 
 mod address;
 
+mod endpoints;
 mod ports;
 mod range;
 
 pub(crate) use address::{Broker, BrokerAddr, ConnectionId};
 
+pub(crate) use endpoints::{Endpoints, Sni};
 pub(crate) use ports::PortMap;
-pub(crate) use range::{Endpoints, PortRange, Range};
+pub(crate) use range::{PortRange, Range};

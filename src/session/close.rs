@@ -9,11 +9,19 @@ pub(crate) enum Close {
     BadRequest(Malformed),
     #[error("the client asked for {} v{version}, which is not offered", Api::label(*.key))]
     NotOffered { key: i16, version: i16 },
+    #[error(
+        "the client sent {api} v{version}, for a record format from before Kafka 0.11 that the \
+         bridge does not serve; set its Kafka version to 2.1.0 or later (Telegraf: `version`; \
+         sarama: `Config.Version`; kafka-python: `api_version`; librdkafka: `api.version.request=true`)"
+    )]
+    OldRecordFormat { api: &'static str, version: i16 },
     #[error("the broker's response is malformed: {0}")]
     BadResponse(Malformed),
     #[error("the broker sent a response with correlation id {0} out of turn")]
     StrayResponse(i32),
-    #[error("the client tried a SASL login, but the cluster is not set to SASL passthrough")]
+    #[error(
+        "the client tried a SASL login, but the cluster is not set to SASL passthrough; add `[listen.sasl]` for logins at the bridge"
+    )]
     UnexpectedLogin,
     #[error("the client sent {0} without a SASL login, which passthrough requires")]
     NotLoggedIn(&'static str),
@@ -40,7 +48,9 @@ impl Close {
     /// The `reason` label of the metric.
     pub fn label(&self) -> &'static str {
         match self {
-            Self::BadRequest(_) | Self::NotOffered { .. } => "bad_request",
+            Self::BadRequest(_) | Self::NotOffered { .. } | Self::OldRecordFormat { .. } => {
+                "bad_request"
+            }
             Self::BadResponse(_) | Self::StrayResponse(_) => "bad_response",
             Self::UnexpectedLogin | Self::NotLoggedIn(_) | Self::PassthroughChanged => "login",
             Self::RefusedUnacknowledged => "refused",

@@ -14,7 +14,7 @@ use super::close::Close;
 use super::event::Event;
 use super::lookup::{Lookup, LookupResult};
 use super::replies::ReplyQueue;
-use super::rewrite::{self, Context, Outcome, SessionState};
+use super::rewrite::{self, Context, Outcome, SessionState, Software};
 use super::upstream::Upstream;
 use crate::kafka::{self, Api, Frame, RequestHead};
 use crate::policy::Identity;
@@ -96,6 +96,16 @@ impl Session {
             replies: ReplyQueue::default(),
         };
         Self { client, upstream: Upstream::new(route), events: Vec::new() }
+    }
+
+    /// What was learnt of the client before the session began.
+    pub fn introduce(&mut self, came_by_name: bool, software: Option<Software>) {
+        self.client.state.came_by_name = came_by_name;
+        software.into_iter().for_each(|software| self.client.state.introduce(software));
+    }
+
+    pub fn add_identity(&mut self, name: String) {
+        self.client.view = Arc::new(self.client.view.with_user(name));
     }
 
     pub fn phase(&self) -> Phase {
@@ -237,7 +247,7 @@ impl Session {
             self.try_response(frame, found, now)
         };
         if let Some(user) = self.client.state.login.take_user() {
-            self.client.view = Arc::new(self.client.view.with_user(user));
+            self.add_identity(user);
         }
         if self.client.phase != Phase::Draining {
             self.client.phase =

@@ -15,6 +15,7 @@ pub(crate) use close::Close;
 pub(crate) use connection::{Phase, Session, Step};
 pub(crate) use event::Event;
 pub(crate) use lookup::{Altered, Hint, Lookup, LookupResult, Uncommitted};
+pub(crate) use rewrite::{Software, answer_versions};
 pub(crate) use side::{
     Deletion, SideFetch, SideKey, SideLookup, SidePartition, SideResult, TwinKey,
 };

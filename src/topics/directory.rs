@@ -257,7 +257,7 @@ impl Directory {
     fn map(&self, name: &str) -> Result<Option<Topic>, BadName> {
         let client = ClientTopic::new(name.into())?;
         let is_internal = Naming::is_internal(name);
-        let short = name.strip_prefix(&self.naming.client_prefix).or(is_internal.then_some(name));
+        let short = self.naming.short_of(name).or(is_internal.then_some(name));
         let Some(short) = short.filter(|short| !short.is_empty()) else { return Ok(None) };
 
         let target = self.bindings.target(short);

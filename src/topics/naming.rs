@@ -24,6 +24,8 @@ pub(crate) struct Naming {
     pub client_prefix: String,
     pub topic_prefix: String,
     pub group_prefix: String,
+    /// The names, or starts of names and `*`, that clients use without `client_prefix`.
+    pub unprefixed: Vec<String>,
     /// The bridge's own topic, which clients never see.
     pub state_topic: String,
     pub namespaces: Vec<Namespace>,
@@ -39,7 +41,26 @@ impl Naming {
         if short.is_empty() {
             return Err(BadName::Empty);
         }
-        ClientTopic::new(format!("{}{short}", self.client_prefix))
+        ClientTopic::new(self.lengthen(short))
+    }
+
+    /// What clients call a short name.
+    pub fn lengthen(&self, short: &str) -> String {
+        format!("{}{short}", if self.is_unprefixed(short) { "" } else { &self.client_prefix })
+    }
+
+    /// The way back. Nothing for a name that clients cannot use.
+    pub fn short_of<'a>(&self, client: &'a str) -> Option<&'a str> {
+        if self.is_unprefixed(client) {
+            return Some(client);
+        }
+        client.strip_prefix(&self.client_prefix).filter(|short| !self.is_unprefixed(short))
+    }
+
+    fn is_unprefixed(&self, name: &str) -> bool {
+        self.unprefixed.iter().any(|pattern| {
+            pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start))
+        })
     }
 
     /// The first cluster's topic behind a short name that is no alias.

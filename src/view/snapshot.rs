@@ -22,6 +22,8 @@ pub(crate) type Versions = BTreeMap<i16, RangeInclusive<i16>>;
 pub(crate) struct Rules {
     pub limits: Limits,
     pub access: Vec<Rule>,
+    /// Whether clients log in at the bridge.
+    pub has_logins: bool,
     /// With one cluster, `consumer2` reads the same partitions as `consumer1`, and is not idle.
     pub consumer2_shared: bool,
     pub consumers_write: bool,

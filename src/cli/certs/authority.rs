@@ -71,7 +71,12 @@ impl Authority {
 
     /// The key stays, so a running bridge never sees a certificate without its key. Returns the
     /// hosts, which are the present certificate's if none is given.
-    pub fn issue_server(&self, mut hosts: Vec<String>, days: u16) -> anyhow::Result<Vec<String>> {
+    pub fn issue_server(
+        &self,
+        mut hosts: Vec<String>,
+        domain: Option<String>,
+        days: u16,
+    ) -> anyhow::Result<Vec<String>> {
         let path = self.dir.join(SERVER_CERT);
         if hosts.is_empty() && path.exists() {
             hosts = read_certificate(&path)?.alternative_names;
@@ -79,6 +84,8 @@ impl Authority {
         if hosts.is_empty() {
             hosts.extend(["localhost", "127.0.0.1", "::1"].map(String::from));
         }
+        let wildcard = domain.map(|domain| format!("*.{}", domain.trim_start_matches("*.")));
+        hosts.extend(wildcard.filter(|wildcard| !hosts.contains(wildcard)));
         let mut params = params("hermes-bridge", days);
         params.subject_alt_names = CertificateParams::new(&hosts[..])?.subject_alt_names;
         let key = read_key(&self.dir.join(SERVER_KEY))?;

@@ -29,7 +29,10 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Make a CA, an empty revocation list and the bridge's certificate
-    #[command(after_help = "Examples:\n  hermes-bridge certs init --host bridge.example.com")]
+    #[command(after_help = "\
+Examples:
+  hermes-bridge certs init --host bridge.example.com
+  hermes-bridge certs init --domain kafka.example.com")]
     Init(Server),
     /// Issue the bridge's certificate again, for the same key and, by default, the same hosts
     #[command(after_help = "Examples:\n  hermes-bridge certs server --host bridge.example.com")]
@@ -63,6 +66,9 @@ struct Server {
     /// [default: those of the present certificate, or localhost,127.0.0.1,::1]
     #[arg(long = "host", value_name = "HOST", value_delimiter = ',', value_parser = host)]
     hosts: Vec<String>,
+    /// `listen.sni.domain`: adds the wildcard that covers every range and broker under it
+    #[arg(long, value_parser = host)]
+    domain: Option<String>,
     #[command(flatten)]
     validity: Validity,
 }
@@ -77,14 +83,14 @@ struct Validity {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let dir = &args.dir;
     let report = match args.command {
-        Command::Init(Server { hosts, validity }) => format!(
+        Command::Init(Server { hosts, domain, validity }) => format!(
             "Made a CA and a certificate for {}.\nAdd this to the bridge's config:\n\n{}\n\
              Then give each client its own: hermes-bridge certs client NAME",
-            Authority::create(dir)?.issue_server(hosts, validity.days)?.join(", "),
+            Authority::create(dir)?.issue_server(hosts, domain, validity.days)?.join(", "),
             config_lines(dir)?
         ),
-        Command::Server(Server { hosts, validity }) => {
-            let hosts = Authority::open(dir)?.issue_server(hosts, validity.days)?;
+        Command::Server(Server { hosts, domain, validity }) => {
+            let hosts = Authority::open(dir)?.issue_server(hosts, domain, validity.days)?;
             format!("Issued a certificate for {}. A running bridge loads it.", hosts.join(", "))
         }
         Command::Client { name, out, validity } => {

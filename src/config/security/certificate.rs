@@ -4,8 +4,9 @@ use std::net::IpAddr;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rustls::pki_types::CertificateDer;
-use x509_parser::objects::{oid_registry, oid2abbrev};
-use x509_parser::prelude::{AttributeTypeAndValue, GeneralName, X509Name, parse_x509_certificate};
+use x509_parser::prelude::{GeneralName, parse_x509_certificate};
+
+use super::names::{Spelling, hex};
 
 /// When one configured certificate runs out.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,15 +38,13 @@ pub(crate) struct Certificate {
     pub not_after: i64,
     /// The whole SubjectPublicKeyInfo.
     pub(super) key_info: Vec<u8>,
-    /// The bare key within it.
-    pub(super) public_key: Vec<u8>,
 }
 
 impl Certificate {
     pub fn parse(der: &[u8]) -> Result<Self, String> {
         let (_, x509) = parse_x509_certificate(der)
             .map_err(|error| format!("holds a certificate that cannot be read ({error})"))?;
-        let subject = distinguished(x509.subject(), ",");
+        let subject = Spelling::Own.write(x509.subject());
 
         // A common name such as `CN=admin,O=Acme` must not pass for another holder's subject.
         let common = x509.subject().iter_common_name().last().and_then(|name| name.as_str().ok());
@@ -53,17 +52,18 @@ impl Certificate {
         let alternatives = x509.subject_alternative_name().ok().flatten();
         let alternatives = alternatives.iter().flat_map(|names| &names.value.general_names);
         let alternative_names: Vec<_> = alternatives.filter_map(alternative).collect();
-        let mut names: Vec<String> = (common.into_iter())
-            .chain([subject.clone(), distinguished(x509.subject(), ", ")])
-            .chain(alternative_names.clone())
-            .filter(|name| !name.is_empty())
-            .collect();
-        names.dedup();
+        let subjects = Spelling::ALL.map(|spelling| spelling.write(x509.subject()));
+        let mut names = Vec::new();
+        for name in common.into_iter().chain(subjects).chain(alternative_names.clone()) {
+            if !name.is_empty() && !names.contains(&name) {
+                names.push(name);
+            }
+        }
 
         Ok(Self {
             der: der.to_vec().into(),
             subject,
-            issuer: distinguished(x509.issuer(), ","),
+            issuer: Spelling::Own.write(x509.issuer()),
             names,
             alternative_names,
             serial: (x509.issuer().as_raw().to_vec(), x509.serial.to_bytes_be()),
@@ -71,7 +71,6 @@ impl Certificate {
             not_before: x509.validity().not_before.timestamp(),
             not_after: x509.validity().not_after.timestamp(),
             key_info: x509.public_key().raw.to_vec(),
-            public_key: x509.public_key().subject_public_key.data.to_vec(),
         })
     }
 
@@ -107,35 +106,6 @@ fn alternative(name: &GeneralName) -> Option<String> {
         }
         _ => None,
     }
-}
-
-/// The parser's own rendering keeps the encoded order and escapes nothing, so two different
-/// subjects could read the same.
-fn distinguished(name: &X509Name, separator: &str) -> String {
-    let parts = name.iter().map(|part| part.iter().map(attribute).collect::<Vec<_>>().join("+"));
-    let mut parts: Vec<String> = parts.collect();
-    parts.reverse();
-    parts.join(separator)
-}
-
-fn attribute(attribute: &AttributeTypeAndValue) -> String {
-    let oid = attribute.attr_type();
-    let key = oid2abbrev(oid, oid_registry()).map_or_else(|_| oid.to_id_string(), String::from);
-    let Ok(value) = attribute.as_str() else {
-        return format!("{key}=#{}", hex(attribute.as_slice()));
-    };
-    let mut text = key + "=";
-    for (at, c) in value.char_indices() {
-        if ",+\"\\<>;".contains(c) || (at == 0 && "# ".contains(c)) {
-            text.push('\\');
-        }
-        if c.is_control() { text.extend(c.escape_unicode()) } else { text.push(c) }
-    }
-    text
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02X}")).collect()
 }
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
 //! How the bridge secures its connections to one cluster.
 
 use super::properties;
-use super::sasl::{Mechanism, Sasl, SaslKeys};
+use super::sasl::{Sasl, SaslKeys};
 use super::tls_keys::{ClusterTls, ClusterTlsKeys};
 use crate::config::key::Key;
 use crate::config::values::File;
+use crate::login::Mechanism;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ClusterSecurity {
@@ -77,7 +78,7 @@ impl ClusterSecurity {
         {
             notes.push("without TLS, the bridge's password or token travels in the clear".into());
         }
-        if let Some(Sasl::OAuth(oauth)) = &self.sasl
+        if let Some(oauth) = self.sasl.as_ref().and_then(Sasl::token_endpoint)
             && oauth.token_url.to_ascii_lowercase().starts_with("http:")
         {
             notes.push("the token URL is not https: the client secret travels in the clear".into());

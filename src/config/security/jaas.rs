@@ -55,6 +55,16 @@ fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
             '"' | '\'' => Token::Text(quoted(&mut chars, c)?),
             '“' | '”' | '‘' | '’' => return Err("has typographic quotes: use plain ones"),
             _ if c.is_whitespace() => continue,
+            '/' if chars.next_if_eq(&'*').is_some() => {
+                while chars.next().ok_or("has a comment that is never closed")? != '*'
+                    || chars.next_if_eq(&'/').is_none()
+                {}
+                continue;
+            }
+            '/' if chars.next_if_eq(&'/').is_some() => {
+                while chars.next_if(|c| *c != '\n').is_some() {}
+                continue;
+            }
             _ => {
                 let mut word = String::from(c);
                 while let Some(c) = chars.next_if(|c| !c.is_whitespace() && !"=;\"'".contains(*c)) {

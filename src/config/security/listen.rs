@@ -1,5 +1,6 @@
 //! Who may connect to the bridge, and what they must show.
 
+use super::logins::{LoginKeys, Logins};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::disk;
 #[derive(Debug, Clone)]
 pub(crate) struct ListenSecurity {
     pub tls: Option<ListenTls>,
+    pub logins: Option<Logins>,
     /// Nothing allows every address.
     pub allow: Option<Vec<IpNet>>,
     pub deny: Vec<IpNet>,
@@ -62,6 +64,7 @@ impl ListenSecurity {
     pub(in crate::config) fn read(
         [allow, deny, proxies]: [&List<AddressRange>; 3],
         tls: &Key<ListenTlsKeys>,
+        sasl: &Key<LoginKeys>,
         caps: Caps,
     ) -> Self {
         let ranges =
@@ -73,9 +76,12 @@ impl ListenSecurity {
             proxy_protocol_from: ranges(proxies),
             caps,
             tls: None,
+            logins: None,
             demands_certificate: false,
         };
         tls.value.iter().for_each(|keys| security.read_tls(tls, keys));
+        let has_client_ca = security.demands_certificate;
+        security.logins = sasl.value.as_ref().map(|keys| Logins::read(sasl, keys, has_client_ca));
         security
     }
 
@@ -102,20 +108,33 @@ impl ListenSecurity {
         self.tls = own.map(|own| ListenTls { own, client_cas, revoked, crl_files });
     }
 
-    /// The same with what the lists on disk have revoked since. Nothing if that is nothing.
-    pub fn with_new_revocations(&self) -> Option<Self> {
+    /// The same with the revocation lists and the users that are on disk now. Nothing if those
+    /// bring no change.
+    pub fn with_new_lists(&self) -> Option<Self> {
+        let tls = self.with_new_revocations();
+        let logins = self.logins.as_ref().and_then(Logins::with_new_users);
+        (tls.is_some() || logins.is_some()).then(|| Self {
+            tls: tls.or(self.tls.clone()),
+            logins: logins.or(self.logins.clone()),
+            ..self.clone()
+        })
+    }
+
+    fn with_new_revocations(&self) -> Option<ListenTls> {
         let tls = self.tls.as_ref()?;
         let mut revoked = Revoked::clone(&tls.revoked);
         for bytes in tls.crl_files.iter().flat_map(|path| disk::read(path, disk::MAX_SMALL_FILE)) {
             let _reported_by_the_reload = revoked.add(&bytes);
         }
-        let tls = (revoked != *tls.revoked)
-            .then(|| ListenTls { revoked: revoked.into(), ..tls.clone() })?;
-        Some(Self { tls: Some(tls), ..self.clone() })
+        (revoked != *tls.revoked).then(|| ListenTls { revoked: revoked.into(), ..tls.clone() })
     }
 
-    /// Whether clients must show a certificate.
-    pub fn authenticates(&self) -> bool {
+    pub fn checks_certificates(&self) -> bool {
         self.demands_certificate
+    }
+
+    /// Whether a client needs no certificate if it logs in, and no login if it has a certificate.
+    pub fn accepts_either(&self) -> bool {
+        self.logins.as_ref().is_some_and(|logins| logins.accepts_certificates)
     }
 }

@@ -2,10 +2,9 @@
 //!
 //! An error continues a sentence that starts with the file's name.
 
-use p12_keystore::Pkcs12Archive;
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, digest};
 use p12_keystore::error::Error as Pkcs12Error;
 use pkcs8::EncryptedPrivateKeyInfoRef;
-use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, digest};
 use rustls::pki_types::PrivateKeyDer;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -13,7 +12,9 @@ use super::certificate::Certificate;
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const JCEKS_MAGIC: [u8; 4] = [0xce; 4];
-const CONVERT_KEY: &str = "convert it with `openssl pkcs8 -topk8 -v2 aes256 -in OLD -out NEW`";
+/// Java 17 reads no newer form.
+const CONVERT_KEY: &str =
+    "convert it with `openssl pkcs8 -topk8 -v1 PBE-SHA1-3DES -in OLD -out NEW`";
 
 /// How to open a store, and what to take from it.
 #[derive(Clone, Copy, Default)]
@@ -85,7 +86,7 @@ impl Store {
     fn pkcs12(bytes: &[u8], how: Opening) -> Result<Self, String> {
         let password = how.password.or(how.key_password);
         let text = password.map_or("", ExposeSecret::expose_secret);
-        let archive = Pkcs12Archive::from_pkcs12(bytes, text).map_err(|error| match error {
+        let archive = super::pkcs12::open(bytes, text).map_err(|error| match error {
             Pkcs12Error::MacError(_) if password.is_none() => "needs a password".into(),
             Pkcs12Error::MacError(_) => "does not open: the password is wrong".into(),
             other => format!(
@@ -189,10 +190,22 @@ fn pem_key(
             let password = password.ok_or("holds an encrypted key: set the key's password")?;
             let sealed = EncryptedPrivateKeyInfoRef::try_from(&der[..]).ok();
             let sealed = sealed.filter(|key| key.encryption_algorithm.pbes2().is_some());
-            let sealed = sealed.ok_or(format!("holds a key under an old cipher: {CONVERT_KEY}"))?;
-            let key = sealed.decrypt(password.expose_secret());
-            let key = key.map_err(|_| "holds a key that does not open: the password is wrong")?;
-            Ok(PrivateKeyDer::Pkcs8(key.as_bytes().to_vec().into()))
+            let key = match sealed {
+                Some(sealed) => {
+                    sealed.decrypt(password.expose_secret()).ok().map(|key| key.as_bytes().into())
+                }
+                None => match super::pkcs12::decrypt_key(&der, password.expose_secret()) {
+                    Err(Pkcs12Error::UnsupportedEncryptionScheme) => {
+                        return Err(format!(
+                            "holds a key under a cipher that is not safe: {CONVERT_KEY}"
+                        ));
+                    }
+                    key => key.ok(),
+                },
+            };
+            let key: Vec<u8> =
+                key.ok_or("holds a key that does not open: the password is wrong")?;
+            Ok(PrivateKeyDer::Pkcs8(key.into()))
         }
         other => Err(format!("holds a {other:?}: use an RSA, EC or Ed25519 key in PKCS8 form")),
     }

@@ -13,7 +13,7 @@ use super::shared::Control;
 use super::worker::Worker;
 
 pub(super) async fn run(control: Arc<Control>) {
-    let worker = Worker::default();
+    let (worker, mut token) = (Worker::default(), None);
     loop {
         let config = control.config();
         let changed =
@@ -28,7 +28,10 @@ pub(super) async fn run(control: Arc<Control>) {
         };
 
         let (settings, naming) = (api.clone(), config.naming.clone());
-        let mut outcome = worker.run(move || table_api::fetch(&settings, &naming, had_some)).await;
+        let mut own = token.take().filter(|(of, _)| *of == api.authorization).map(|(_, own)| own);
+        let poll = move || (table_api::fetch(&settings, &naming, had_some, &mut own), own);
+        let (mut outcome, own) = worker.run(poll).await;
+        token = own.map(|own| (api.authorization.clone(), own));
         outcome
             .iter_mut()
             .flat_map(|polled| &mut polled.usable)

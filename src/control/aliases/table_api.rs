@@ -12,8 +12,8 @@ use serde_json::{Map, Value};
 use ureq::http::StatusCode;
 
 use super::query;
-use crate::config::{TableApi, alias_name, alias_topic};
-use crate::net::http_agent;
+use crate::config::{Authorization, TableApi, alias_name, alias_topic};
+use crate::net::{Token, http_agent, request_token};
 use crate::repoint::InstanceAliases;
 use crate::topics::{Alias, AliasSource, Naming};
 
@@ -26,6 +26,10 @@ const LONGEST_WAIT: Duration = Duration::from_hours(1);
 pub(crate) enum Error {
     #[error("the request to the instance failed ({0}); check `catalog.instance.url` and `ca`")]
     Transport(#[from] ureq::Error),
+    #[error(
+        "{0}; the instance also needs `glide.oauth.inbound.client.credential.grant_type.enabled`"
+    )]
+    Token(String),
     #[error("the instance answered {status}; {}", advice(*.status))]
     Refused { status: StatusCode, retry_after: Option<Duration> },
     #[error(
@@ -77,7 +81,11 @@ fn advice(status: StatusCode) -> &'static str {
     match status.as_u16() {
         300..400 => "check `catalog.instance.url`, since redirects are not followed",
         400 | 404 => "check `catalog.instance.table`",
-        401 => "check the username and password, or the token, in `catalog.instance`",
+        401 => {
+            "check the username and password, or the token, in `catalog.instance`; for basic \
+                authentication the user needs the role snc_basic_auth_api_access, and for OAuth \
+                the application needs an OAuth Application User"
+        }
         403 => "give the user a role that may read the table",
         429 => "raise its rate limit or `catalog.instance.interval`",
         _ => "the next poll tries again",
@@ -96,20 +104,44 @@ struct Page {
     total: Option<usize>,
 }
 
-/// Blocks. `had_some` says whether the last good reply held any alias.
+/// Blocks. `had_some` says whether the last good reply held any alias. `token` is kept for the next poll.
 pub(crate) fn fetch(
     api: &TableApi,
     naming: &Naming,
     had_some: bool,
+    token: &mut Option<Token>,
 ) -> Result<InstanceAliases, Error> {
     let agent = http_agent(&api.url, &api.ca, api.timeout);
     let queried =
         query::fields(api.query.as_deref().unwrap_or_default()).map_err(Error::BadCondition)?;
-    let aliases = aliases(&all_rows(|offset| page(&agent, api, &queried, offset))?, naming);
+    let rows = all_rows(|offset| {
+        authorized(api, token, |header| page(&agent, api, header, &queried, offset))
+    });
+    let aliases = aliases(&rows?, naming);
     if aliases.usable.is_empty() && aliases.set_aside.is_empty() && had_some && !api.allow_empty {
         return Err(Error::SuddenlyEmpty);
     }
     Ok(aliases)
+}
+
+/// Hands `call` the value of the `Authorization` header.
+fn authorized(
+    api: &TableApi,
+    token: &mut Option<Token>,
+    call: impl Fn(&str) -> Result<Page, Error>,
+) -> Result<Page, Error> {
+    let client = match &api.authorization {
+        Authorization::Header(header) => return call(header.expose_secret()),
+        Authorization::OAuth(client) => client,
+    };
+    let call = |token: &Token| call(&format!("Bearer {}", token.value.expose_secret()));
+    match token.as_ref().filter(|token| token.is_fresh()).map(call) {
+        // The instance can revoke a token before its time.
+        None | Some(Err(Error::Refused { status: StatusCode::UNAUTHORIZED, .. })) => {
+            call(token.insert(request_token(client, None, api.timeout).map_err(Error::Token)?))
+        }
+        Some(outcome) => outcome,
+    }
 }
 
 /// Offsets shift when a row is added or deleted. So each page starts at the last row of the one
@@ -139,6 +171,7 @@ fn all_rows(mut page: impl FnMut(usize) -> Result<Page, Error>) -> Result<Vec<Ro
 fn page(
     agent: &ureq::Agent,
     api: &TableApi,
+    authorization: &str,
     queried: &[String],
     offset: usize,
 ) -> Result<Page, Error> {
@@ -159,7 +192,7 @@ fn page(
         .query("sysparm_offset", offset.to_string())
         .query("sysparm_suppress_pagination_header", "true")
         .header("Accept", "application/json")
-        .header("Authorization", api.authorization.0.expose_secret())
+        .header("Authorization", authorization)
         .call()?;
     let number = |name| response.headers().get(name)?.to_str().ok()?.trim().parse::<usize>().ok();
     let (status, total) = (response.status(), number("X-Total-Count"));

@@ -117,13 +117,13 @@ fn apply(
     info!(target: "audit", event = "config_reload", identity = "bridge", "the config was reloaded");
 }
 
-/// A mistake elsewhere in the config must not keep a revoked client in.
+/// A mistake elsewhere in the config must not keep a revoked client or a removed user in.
 async fn revoke_anyway(control: &Control, worker: &Worker) {
     let network = control.network.load_full();
     let acceptor = network.acceptor.clone();
-    if let Some(acceptor) = worker.run(move || acceptor.with_new_revocations()).await {
+    if let Some(acceptor) = worker.run(move || acceptor.with_new_lists()).await {
         control.update(|_| control.network.store(network.with_acceptor(acceptor).into()));
-        info!(target: "audit", event = "config_reload", identity = "bridge", "only the revocation lists were reloaded");
+        info!(target: "audit", event = "config_reload", identity = "bridge", "only the revocation lists and the users were reloaded");
     }
 }
 

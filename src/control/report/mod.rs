@@ -36,7 +36,7 @@ fn readiness_of(state: &ControlState) -> Result<(), String> {
 
 pub(crate) fn status(control: &Control) -> Status {
     let state = control.state();
-    let (routing, prefix) = (&state.routing, &state.config.naming.client_prefix);
+    let (routing, naming) = (&state.routing, &state.config.naming);
     let ranges =
         routing.endpoints.all().zip(control.proxy.connections()).map(|(range, connections)| {
             let ports = routing.endpoints.ports(range);
@@ -45,13 +45,18 @@ pub(crate) fn status(control: &Control) -> Status {
                 first_port: ports.first,
                 last_port: ports.last,
                 bootstrap: routing.endpoints.bootstrap(range),
+                sni_bootstrap: routing
+                    .endpoints
+                    .sni
+                    .as_ref()
+                    .map(|sni| sni.address(range, None).to_string()),
                 cluster: routing.clusters[routing.cluster_of(range)].code.to_string(),
                 role: crate::view::purpose(range, routing).into(),
                 connections,
             }
         });
     let pending = state.repointer.pending().iter().map(|pending| PendingRepoint {
-        name: format!("{prefix}{}", pending.name),
+        name: naming.lengthen(&pending.name),
         from: pending.from.as_deref().map(Into::into),
         to: pending.to.as_deref().map(Into::into),
         held_by: match pending.reason {
@@ -65,7 +70,7 @@ pub(crate) fn status(control: &Control) -> Status {
         now: clock::now().unix,
         started_at: control.started_at,
         not_ready: readiness_of(&state).err(),
-        client_prefix: prefix.clone(),
+        client_prefix: naming.client_prefix.clone(),
         ranges: ranges.collect(),
         clusters: (0..state.clusters.len()).map(|index| cluster_status(&state, index)).collect(),
         pinned: routing.is_pair() && routing.activation.pinned,
@@ -157,13 +162,13 @@ pub(crate) fn topics(control: &Control) -> Vec<TopicRow> {
 /// The aliases in force and those that wait, by name.
 pub(crate) fn aliases(control: &Control) -> Vec<AliasRow> {
     let state = control.state();
-    let (repointer, prefix) = (&state.repointer, &state.config.naming.client_prefix);
+    let (repointer, naming) = (&state.repointer, &state.config.naming);
     let rows = alias_states(&state).map(|(name, topic, alias_state)| {
         let is_from_instance =
             repointer.sources.wanted(name).is_some_and(|a| a.source == AliasSource::Instance);
         let binding = state.shared.bindings.names.get(name);
         AliasRow {
-            name: format!("{prefix}{name}"),
+            name: naming.lengthen(name),
             topic: topic.to_string(),
             source: if is_from_instance { "instance" } else { "file" }.into(),
             state: alias_state.into(),

@@ -38,6 +38,9 @@ pub(crate) struct RangeStatus {
     pub first_port: u16,
     pub last_port: u16,
     pub bootstrap: String,
+    /// The same through `[listen.sni]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sni_bootstrap: Option<String>,
     /// The code of the cluster that the range leads to now.
     pub cluster: String,
     /// What clients can do there.

@@ -9,7 +9,7 @@ const MOST_DETAILS: usize = 10;
 
 /// Every kind, also those with a count of zero.
 pub(super) fn all(state: &ControlState) -> Vec<Warning> {
-    let prefix = &state.config.naming.client_prefix;
+    let full = |name: &str| state.config.naming.lengthen(name);
     let state_topics = state.clusters.iter().flat_map(|cluster| {
         let problems = cluster.unreadable_state.iter().chain(&cluster.state_error);
         problems.map(|problem| format!("{}: {problem}", cluster.code))
@@ -18,7 +18,10 @@ pub(super) fn all(state: &ControlState) -> Vec<Warning> {
     let overridden = state.repointer.lost().iter().map(|name| {
         let asked = state.repointer.sources.wanted(name).map_or("no alias", |alias| &alias.topic);
         let in_force = state.shared.bindings.target(name).map_or("no alias", |topic| topic);
-        format!("{prefix}{name}: this replica asked for {asked}, and another replica's {in_force} is in force")
+        format!(
+            "{}: this replica asked for {asked}, and another replica's {in_force} is in force",
+            full(name)
+        )
     });
     let is_full =
         state.shared.starts.is_full().then(|| "the table of groups' starts is full".into());
@@ -26,15 +29,23 @@ pub(super) fn all(state: &ControlState) -> Vec<Warning> {
     let make_copies = "run `hermes-bridge topics copy`, or set `failover.copy_topics = \"all\"`";
     let cuts = state.clusters.iter().flat_map(|cluster| {
         cluster.cut_errors.iter().map(move |(name, why)| {
-            format!("{prefix}{name} is not served on {}: {why}", cluster.code)
+            format!("{} is not served on {}: {why}", full(name), cluster.code)
         })
     });
     let strays = state.clusters.iter().flat_map(|cluster| {
-let all = cluster.old_topics.iter().flat_map(|(name, all)| all.iter().map(move |old| (name, old)));
-all.filter(|(_, old)| old.stray_records > 0).map(move |(name, old)| {
-format!("{} on {} has {} records from after {prefix}{name} left it, which its clients do not see", old.name, cluster.code, old.stray_records)
-})
-});
+        let all = cluster
+            .old_topics
+            .iter()
+            .flat_map(|(name, all)| all.iter().map(move |old| (name, old)));
+        all.filter(|(_, old)| old.stray_records > 0).map(move |(name, old)| {
+            let (code, count, name) = (&cluster.code, old.stray_records, full(name));
+            format!(
+                "{} on {code} has {count} records from after {name} left it, which its clients \
+                 do not see",
+                old.name
+            )
+        })
+    });
     vec![
         warning("cut", cuts, "repair the new topic, or point the alias back"),
         warning(
@@ -52,7 +63,7 @@ format!("{} on {} has {} records from after {prefix}{name} left it, which its cl
         ),
         warning(
             "alias_set_aside",
-            set_aside.map(|(name, why)| format!("{prefix}{name}: {why}")),
+            set_aside.map(|(name, why)| format!("{}: {why}", full(name))),
             "change it in the instance, or narrow `catalog.instance.query`",
         ),
         warning("alias_overridden", overridden, "give every replica the same alias file"),

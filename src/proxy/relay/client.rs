@@ -12,8 +12,10 @@ pub(super) struct ClientHalf {
     pub peer: SocketAddr,
     /// Whether the connection is closing for a reason that a new one may not meet.
     pub should_retry: bool,
+    /// Whether the next request begins a login at the bridge.
+    pub asks_to_log_in: bool,
+    pub credentials: Credentials,
     resets_on_close: bool,
-    credentials: Credentials,
     /// The settings that last admitted the client. Nothing until the first check.
     acceptor: Option<Arc<ClientAcceptor>>,
 }
@@ -25,6 +27,7 @@ impl ClientHalf {
             socket: Socket::new(stream, reader),
             peer,
             should_retry: false,
+            asks_to_log_in: false,
             resets_on_close: true,
             credentials,
             acceptor: None,
@@ -35,6 +38,14 @@ impl ClientHalf {
         if std::mem::take(&mut self.resets_on_close) {
             self.socket.stream.set_reset_on_close(false);
         }
+    }
+
+    pub fn has_logins(&self) -> bool {
+        self.acceptor.as_ref().is_some_and(|acceptor| acceptor.logins().is_some())
+    }
+
+    pub fn is_login_expired(&self, now: std::time::Instant) -> bool {
+        self.credentials.login.as_ref().and_then(|login| login.expires).is_some_and(|at| at <= now)
     }
 
     /// Fails if the settings have changed, and no longer admit the client.

@@ -11,6 +11,7 @@ mod stall;
 mod timers;
 mod upstream;
 
+use kafka_protocol::messages::ApiKey;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -22,10 +23,12 @@ use futures_util::future::join;
 
 use self::client::ClientHalf;
 use self::memory_use::MemoryUse;
+pub(super) use self::socket::close;
 use self::socket::{Parked, Socket};
 use self::timers::{Timer, Timers};
 use self::upstream::UpstreamHalf;
 use super::close_reason::{CloseReason, Peer};
+use super::login::LoginAttempt;
 use super::reader::FrameReader;
 use super::registration::Registration;
 use super::shared::ProxySnapshot;
@@ -34,7 +37,7 @@ use crate::config::security::Caps;
 use crate::kafka::Frame;
 use crate::net::{AcceptedClient, Dialler, Link};
 use crate::routing::{BrokerAddr, ConnectionId};
-use crate::session::{Phase, Session, Step};
+use crate::session::{Phase, Session, Software, Step};
 
 /// A connection to a broker, with the snapshot that chose the broker.
 pub(super) struct Dialled {
@@ -56,6 +59,7 @@ pub(super) struct Relay {
 /// Why polling stops.
 enum Stop {
     RenewLogin,
+    ClientLogin,
     Close,
 }
 
@@ -66,11 +70,13 @@ impl Relay {
         mut client: AcceptedClient,
         reader: FrameReader,
         dialled: Dialled,
+        software: Option<Software>,
     ) -> Self {
         let Dialled { link, address, snapshot } = dialled;
         let (id, identity) = (ConnectionId(registration.id), std::mem::take(&mut client.identity));
-        let session =
-            Session::new(snapshot.routing.clone(), registration.range, slot, id, identity);
+        let mut session =
+            Session::new(snapshot.routing.clone(), registration.range(), slot, id, identity);
+        session.introduce(registration.came_by_name, software);
         let (caps, now) = (snapshot.acceptor.caps(), clock::instant());
         let mut timers = Timers::new(now);
         timers.set(Timer::Login, Some(now + caps.handshake_timeout));
@@ -90,8 +96,12 @@ impl Relay {
 
     pub async fn run(mut self: Box<Self>) {
         self.refresh(clock::instant());
-        while let Stop::RenewLogin = poll_fn(|cx| self.poll(cx)).await {
-            Box::pin(self.renew_login()).await;
+        loop {
+            match poll_fn(|cx| self.poll(cx)).await {
+                Stop::RenewLogin => Box::pin(self.renew_login()).await,
+                Stop::ClientLogin => Box::pin(self.log_client_in()).await,
+                Stop::Close => break,
+            }
         }
         Box::pin(self.into_closing()).await;
     }
@@ -129,6 +139,14 @@ impl Relay {
                 && self.upstream.socket.outbox.is_empty()
             {
                 return Poll::Ready(Stop::RenewLogin);
+            }
+            let is_idle = || {
+                !self.session.owes_replies()
+                    && self.client.socket.outbox.is_empty()
+                    && !self.upstream.has_unsent_requests()
+            };
+            if self.client.asks_to_log_in && !self.is_closing() && is_idle() {
+                return Poll::Ready(Stop::ClientLogin);
             }
             ready!(self.timers.poll(cx, now));
         }
@@ -209,6 +227,7 @@ impl Relay {
         }
         self.timers.set(Timer::Pause, None);
         while self.wants_request(now) {
+            let (has_logins, mut asks_to_log_in) = (self.client.has_logins(), false);
             let (proxy, socket) = (&self.registration.proxy, &mut self.client.socket);
             let logged_in = self.session.phase() != Phase::LoggingIn;
             let limit = if logged_in { usize::MAX } else { self.caps.login_request_size };
@@ -216,8 +235,10 @@ impl Relay {
                 let paused_until = self.session.unread_until(key, now);
                 self.timers.set(Timer::Pause, paused_until);
                 proxy.note_request(key, paused_until.unwrap_or(now));
-                paused_until.is_some()
+                asks_to_log_in = has_logins && key == ApiKey::SaslHandshake as i16;
+                paused_until.is_some() || asks_to_log_in
             });
+            self.client.asks_to_log_in = asks_to_log_in;
             if next.is_pending() && socket.parked.is_none() && socket.reader.is_empty() {
                 self.session.ran_empty(now);
             }
@@ -225,6 +246,8 @@ impl Relay {
                 Ok((frame, found)) => {
                     if found.is_some() {
                         self.refresh(now);
+                    } else if self.client.is_login_expired(now) {
+                        self.close(CloseReason::LoginExpired, now);
                     }
                     if self.client.socket.reading {
                         let step = self.session.request(&frame, found.as_deref(), now);
@@ -373,7 +396,11 @@ impl Relay {
     }
 
     async fn renew_login(&mut self) {
-        match self.dialler().log_in_again(&mut self.upstream.socket.stream).await {
+        match self
+            .dialler()
+            .log_in_again(&self.upstream.address, &mut self.upstream.socket.stream)
+            .await
+        {
             Ok(login) => {
                 self.timers.set(Timer::RenewLogin, login.and_then(|login| login.renew_at()))
             }
@@ -382,6 +409,25 @@ impl Relay {
                 self.close(error.into(), clock::instant());
             }
         }
+    }
+
+    /// A later login (KIP-368), or the first of a client that has come in by its certificate.
+    async fn log_client_in(&mut self) {
+        // Nothing is in flight, so a switch need not wait for a slow client.
+        self.registration.set_epoch(None);
+        let ClientHalf { socket, peer, credentials, asks_to_log_in, .. } = &mut self.client;
+        let (Socket { stream, reader, .. }, is_first) = (socket, credentials.login.is_none());
+        let (registration, peer, software) = (&self.registration, *peer, &mut None);
+        *asks_to_log_in = false;
+        match (LoginAttempt { registration, peer, stream, reader, credentials, software })
+            .run()
+            .await
+        {
+            Ok(identity) if is_first => self.session.add_identity(identity),
+            Ok(_) => {}
+            Err(reason) => self.close(reason, clock::instant()),
+        }
+        self.refresh(clock::instant());
     }
 
     fn dialler(&self) -> Arc<Dialler> {

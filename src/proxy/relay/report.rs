@@ -15,7 +15,7 @@ pub(super) fn client_info<'a>(
 ) -> ClientInfo<'a> {
     ClientInfo {
         peer,
-        range: registration.range,
+        range: registration.entrance(),
         identity: session.identity(),
         client_id: session.client_id(),
     }
@@ -49,7 +49,14 @@ pub(super) fn events(
                 let cluster = session.cluster_code(session.route().cluster);
                 proxy.log.topic_changed(client, api, [cluster, &topic.client], error_code)
             }
-            Event::Login { user, accepted } => proxy.log.login(client, &user, accepted, now),
+            Event::Login { user, accepted } => {
+                proxy.metrics.login("passthrough", accepted);
+                let cause = "the broker refused a client's SASL login; check the client's user and password";
+                match accepted {
+                    true => proxy.log.logged_in(client, &user, "passthrough"),
+                    false => proxy.log.login_refused(client, &user, cause, now),
+                }
+            }
         }
     }
     session.reuse(events);

@@ -109,7 +109,7 @@ impl Socket {
 
 /// Ends a stream. To close a socket with unread input resets it, and a reset can destroy what the
 /// peer has yet to read, so input is discarded until the peer closes too.
-pub(super) async fn close(mut stream: Stream) {
+pub(in crate::proxy) async fn close(mut stream: Stream) {
     let closing = async {
         stream.shutdown().await?;
         copy(&mut stream, &mut sink()).await

@@ -38,6 +38,8 @@ const BROKER_SETTINGS: [&str; 14] = [
     "transaction.max.timeout.ms",
 ];
 
+const DEFAULT_SOURCE: i8 = 5;
+
 impl Rewrite for DescribeConfigsRequest {
     fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
         self.resources.retain_mut(|resource| {
@@ -66,6 +68,10 @@ impl Rewrite for DescribeConfigsRequest {
             let is_shown =
                 |name: &str| if kind == BROKER { is_listed(name) } else { !names_a_topic(name) };
             result.configs.retain(|setting| is_shown(&setting.name));
+            // Version 0 has `is_default` in the source's place.
+            for setting in result.configs.iter_mut().filter(|_| cx.version == 0) {
+                setting.config_source = (setting.config_source == DEFAULT_SOURCE).into();
+            }
             true
         });
         response.results.extend(local.results.clone());

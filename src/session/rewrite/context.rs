@@ -26,10 +26,20 @@ use crate::view::RangeView;
 const MAX_REPORTED_REFUSALS: u8 = 64;
 const MAX_SUBJECT_CHARS: usize = 256;
 
+/// A client's library, in its own words.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Software {
+    pub name: String,
+    pub version: String,
+}
+
 /// What a connection remembers between requests.
 pub(in crate::session) struct SessionState {
     /// As the client last gave it.
     pub client_id: String,
+    pub software: Option<Software>,
+    /// Whether brokers are shown by their names under `[listen.sni]`.
+    pub came_by_name: bool,
     pub(super) connection: ConnectionId,
     pub used: UsedTopics,
     pub login: Login,
@@ -47,6 +57,8 @@ impl SessionState {
     pub fn new(connection: ConnectionId, view: &RangeView) -> Self {
         Self {
             client_id: String::new(),
+            software: None,
+            came_by_name: false,
             connection,
             used: UsedTopics::default(),
             login: Login::new(view.cluster().passthrough),
@@ -58,6 +70,11 @@ impl SessionState {
             has_produced: false,
             joined_other_protocol: false,
         }
+    }
+
+    pub fn introduce(&mut self, software: Software) {
+        self.throttle.introduce(&software.name, &software.version);
+        self.software = Some(software);
     }
 
     pub fn payer<'a>(&'a self, view: &'a RangeView) -> Payer<'a> {
@@ -100,6 +117,8 @@ pub(super) struct RequestState {
     pub first_twin: usize,
     pub commits: Option<Box<Commits>>,
     pub groups: Vec<Asked>,
+    /// What the transactional ids of a listing must match.
+    pub pattern: Option<Box<regex::bytes::Regex>>,
 }
 
 impl RequestState {
@@ -110,6 +129,7 @@ impl RequestState {
             + size_of_val(&self.batches[..])
             + size_of_val(&self.starts[..])
             + self.altered.len() * 1024
+            + self.pattern.as_ref().map_or(0, |_| super::subscriptions::MAX_REGEX_BYTES)
     }
 }
 

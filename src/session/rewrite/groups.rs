@@ -56,6 +56,8 @@ impl Rewrite for DeleteGroupsRequest {
                 });
             }
         }
+        // From v3 a result carries a message, which may quote the cluster's name for the group.
+        response.results.iter_mut().for_each(|group| group.unknown_tagged_fields.clear());
         response.results.retain_mut(|group| ids::reveal(cx, Id::Group, &mut group.group_id.0));
         response.results.extend(local.results.clone());
     }

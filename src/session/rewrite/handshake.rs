@@ -5,10 +5,10 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::*;
 
-use super::context::Context;
+use super::context::{Context, Software};
 use super::verdict::{Rewrite, Verdict};
 
-use crate::kafka::{self, Api, Frame, Malformed};
+use crate::kafka::{self, Api, Frame, Malformed, RequestHead};
 use crate::session::login::Mechanism;
 use crate::view::RangeView;
 
@@ -41,14 +41,62 @@ pub(super) fn broker_downgrade(
     downgrade(api, id, version.min(theirs.unwrap_or(0).saturating_add(1)))
 }
 
+/// The answer to a client that has yet to log in, for which no broker is asked.
+pub(crate) fn answer_versions(
+    frame: &Bytes,
+    view: &RangeView,
+) -> Result<(Frame, Option<Software>), Malformed> {
+    let head @ RequestHead { key, version, correlation_id, .. } = RequestHead::parse(frame)?;
+    let too_new = Api::find(key).filter(|api| !api.versions.contains(&version));
+    if let Some(answer) = too_new.and_then(|api| downgrade(api, correlation_id, version)) {
+        return Ok((answer?, None));
+    }
+    let (request, _) = kafka::decode_request::<ApiVersionsRequest>(frame, head)?;
+    let mut ranges =
+        Vec::from_iter(view.cluster().versions.iter().map(|(key, own)| range(*key, own)));
+    offer(&mut ranges, view);
+    let response = ApiVersionsResponse::default().with_api_keys(ranges);
+    let known = kafka::codec_version::<ApiVersionsRequest>(version);
+    Ok((
+        kafka::encode_response(&response, known, correlation_id, &[], &[])?,
+        Some(software(&request)),
+    ))
+}
+
+fn range(key: i16, versions: &std::ops::RangeInclusive<i16>) -> ApiVersion {
+    let range = ApiVersion::default().with_api_key(key);
+    range.with_min_version(*versions.start()).with_max_version(*versions.end())
+}
+
+fn software(request: &ApiVersionsRequest) -> Software {
+    let [name, version] = [&request.client_software_name, &request.client_software_version]
+        .map(|text| text[..text.floor_char_boundary(128)].to_owned());
+    Software { name, version }
+}
+
+/// Turns the broker's versions into the bridge's.
+fn offer(ranges: &mut Vec<ApiVersion>, view: &RangeView) {
+    ranges.retain_mut(|range| narrow(range, view).is_some());
+    if view.routing.rules.has_logins {
+        let own =
+            [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate].map(|key| Api::find(key as i16));
+        ranges.extend(own.into_iter().flatten().map(|api| range(api.key as i16, &api.versions)));
+        ranges.sort_by_key(|range| range.api_key);
+    }
+}
+
 impl Rewrite for ApiVersionsRequest {
     fn request(&mut self, cx: &mut Context, _: &mut ApiVersionsResponse) -> Verdict {
-        cx.state.throttle.introduce(&self.client_software_name, &self.client_software_version);
+        cx.state.introduce(software(self));
+        // From v5 a client names the cluster and the node that it expects. It knows those as the
+        // bridge shows them, and the bridge itself closes a connection whose broker changes.
+        self.unknown_tagged_fields.clear();
+        cx.request.upstream_version = kafka::codec_version::<Self>(cx.version);
         Verdict::Forward
     }
 
     fn response(response: &mut ApiVersionsResponse, _: &ApiVersionsResponse, cx: &mut Context) {
-        response.api_keys.retain_mut(|range| narrow(range, cx.latest).is_some());
+        offer(&mut response.api_keys, cx.latest);
         let reaches = |key: ApiKey, version| {
             let mut ranges = response.api_keys.iter();
             ranges.any(|range| range.api_key == key as i16 && range.max_version >= version)

@@ -46,7 +46,9 @@ use super::lookup::Lookup;
 use crate::kafka::{self, Api, Frame, Malformed, RequestHead};
 use crate::view::RangeView;
 use context::RequestState;
+pub(crate) use context::Software;
 pub(super) use context::{Context, SessionState};
+pub(crate) use handshake::answer_versions;
 
 /// About how many times its size on the wire a message takes once decoded, at worst.
 const DECODED_GROWTH: usize = 32;
@@ -97,7 +99,7 @@ macro_rules! dispatch {
             let RequestHead { key, version, .. } = head;
             if !cx.view.versions(cx.api).contains(&version) {
                 let answer = handshake::downgrade(cx.api, head.correlation_id, version);
-                let answer = answer.ok_or(Close::NotOffered { key, version })?;
+                let answer = answer.ok_or_else(|| not_offered(cx.api, version))?;
                 return answer.map(|frame| Outcome::Answer(frame, None)).map_err(Close::BadRequest);
             }
             match key {
@@ -127,6 +129,31 @@ dispatch! {
     TxnOffsetCommitRequest DescribeTransactionsRequest ListTransactionsRequest
 }
 
+fn not_offered(api: &'static Api, version: i16) -> Close {
+    let has_records = matches!(api.key, ApiKey::Produce | ApiKey::Fetch | ApiKey::ListOffsets);
+    match has_records && (0..*api.versions.start()).contains(&version) {
+        true => Close::OldRecordFormat { api: api.name, version },
+        false => Close::NotOffered { key: api.key as i16, version },
+    }
+}
+
+fn encode_reply<R: Request>(
+    response: &R::Response,
+    correlation_id: i32,
+    sources: &[Bytes],
+    cx: &Context,
+) -> Result<Frame, Malformed> {
+    let id_of = |name: &str| topics::shown_id(cx, name);
+    kafka::encode_response_to::<R>(
+        response,
+        cx.version,
+        correlation_id,
+        sources,
+        &cx.patches,
+        &id_of,
+    )
+}
+
 fn start<R: Rewrite>(
     frame: &Bytes,
     head: RequestHead,
@@ -135,6 +162,10 @@ fn start<R: Rewrite>(
     let (mut request, source) = kafka::decode_request::<R>(frame, head)?;
     let mut local = R::Response::default();
     cx.request.correlation_id = head.correlation_id;
+    let known_version = kafka::codec_version::<R>(head.version);
+    if head.version < known_version || cx.api.has_ids_for_names(head.version) {
+        cx.request.upstream_version = known_version;
+    }
     let verdict = request.request(&mut cx, &mut local);
     if let Some(lookup) = cx.take_lookup() {
         return Ok(Outcome::Wait(lookup));
@@ -151,13 +182,7 @@ fn start<R: Rewrite>(
     };
     Ok(match verdict {
         Verdict::Answer => {
-            let frame = kafka::encode_response(
-                &local,
-                version,
-                correlation_id,
-                &cx.side_records,
-                &cx.patches,
-            )?;
+            let frame = encode_reply::<R>(&local, correlation_id, &cx.side_records, &cx)?;
             Outcome::Answer(frame, cx.not_before)
         }
         Verdict::Close => Outcome::Close(None, None, Close::RefusedUnacknowledged),
@@ -168,7 +193,7 @@ fn start<R: Rewrite>(
         Verdict::Forward => {
             let frame = encode()?;
             let local = (local != R::Response::default()).then_some(local);
-            let held = local.as_ref().and_then(|local| local.compute_size(version).ok());
+            let held = local.as_ref().and_then(|local| local.compute_size(known_version).ok());
             let sent = Sent {
                 api: cx.api,
                 version,
@@ -203,12 +228,6 @@ fn finish<R: Rewrite>(sent: &Sent, frame: &Bytes, mut cx: Context) -> Result<Fin
     if let Some(lookup) = cx.take_lookup() {
         return Ok(Err(lookup));
     }
-    let frame = kafka::encode_response(
-        &response,
-        sent.version,
-        sent.correlation_id,
-        &[source],
-        &cx.patches,
-    )?;
+    let frame = encode_reply::<R>(&response, sent.correlation_id, &[source], &cx)?;
     Ok(Ok((frame, cx.not_before)))
 }

@@ -23,8 +23,8 @@ pub(super) fn readdress(
     let slot = view.ports.slot(node.0);
     (*node, *host, *port) = match slot {
         Some(slot) => {
-            let port = endpoints.ports(cx.view.range).first + slot;
-            (cx.latest.shown_node(*node), endpoints.advertised_host.clone().into(), port.into())
+            let address = endpoints.address(cx.view.range, slot, cx.state.came_by_name);
+            (cx.latest.shown_node(*node), address.host.into(), address.port.into())
         }
         None => (NO_NODE.into(), StrBytes::default(), -1),
     };

@@ -18,7 +18,7 @@ use crate::view::RangeView;
 const MAX_MEMBERS: usize = 16;
 /// For one member's names, and for what a connection keeps of its other members.
 pub(super) const MAX_NAME_BYTES: usize = 1 << 20;
-const MAX_REGEX_BYTES: usize = 256 << 10;
+pub(super) const MAX_REGEX_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Subscriptions(VecDeque<Member>);

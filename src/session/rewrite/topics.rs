@@ -10,6 +10,7 @@ use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
 use super::context::Context;
+use crate::kafka;
 use crate::policy::{Refusal, Right};
 use crate::topics::Topic;
 
@@ -110,7 +111,9 @@ pub(super) fn resolve(
     right: Right,
 ) -> Result<Arc<Topic>, Refusal> {
     let directory = cx.directory();
-    let topic = if let Some(&mut id) = entry.id().filter(|id| !id.is_nil()) {
+    let in_name = entry.name().and_then(|name| kafka::id_in_name(name));
+    let in_name = in_name.filter(|_| cx.api.has_ids_for_names(cx.version));
+    let topic = if let Some(id) = entry.id().copied().filter(|id| !id.is_nil()).or(in_name) {
         // An id that may not be seen is as unknown as one that does not exist.
         cx.view.topic_by_id(id).filter(|topic| may_see(cx, topic)).ok_or_else(|| {
             cx.want(|lookup| lookup.sync = true);
@@ -161,6 +164,15 @@ pub(super) fn reveal_one(cx: &mut Context, entry: &mut impl Entry) -> Option<Arc
     let shown = |real| cx.view.shown_topic_id(&topic, real);
     relabel(cx, entry, &topic, || topic.client.to_wire(), shown);
     Some(topic)
+}
+
+/// The id for a client's name, in a version that has ids where the codec has names.
+pub(super) fn shown_id(cx: &Context, name: &str) -> Uuid {
+    let of_topic = || {
+        let topic = cx.directory().by_client_name(name).ok()??;
+        Some(cx.view.shown_topic_id(&topic, topic.id))
+    };
+    kafka::id_in_name(name).or_else(of_topic).unwrap_or_default()
 }
 
 pub(super) fn may_see(cx: &Context, topic: &Topic) -> bool {

@@ -1,6 +1,6 @@
 //! Producer ids and transactions.
 
-use super::{ids, segments, topics};
+use super::{ids, segments, subscriptions, topics};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::add_partitions_to_txn_response::*;
@@ -150,12 +150,23 @@ impl Rewrite for DescribeTransactionsRequest {
 }
 
 impl Rewrite for ListTransactionsRequest {
-    fn request(&mut self, _: &mut Context, _: &mut Self::Response) -> Verdict {
+    fn request(&mut self, cx: &mut Context, local: &mut Self::Response) -> Verdict {
+        // The broker would match it against prefixed ids.
+        if let Some(pattern) = self.transactional_id_pattern.take().filter(|own| !own.is_empty()) {
+            cx.request.pattern = subscriptions::compile(&pattern).map(Box::new);
+            if cx.request.pattern.is_none() {
+                local.error_code = ResponseError::InvalidRegularExpression.code();
+                return Verdict::Answer;
+            }
+        }
         Verdict::Forward
     }
 
     fn response(response: &mut Self::Response, _: &Self::Response, cx: &mut Context) {
         let states = &mut response.transaction_states;
         states.retain_mut(|state| ids::reveal(cx, Id::Transaction, &mut state.transactional_id.0));
+        if let Some(pattern) = &cx.request.pattern {
+            states.retain(|state| pattern.is_match(state.transactional_id.as_bytes()));
+        }
     }
 }

@@ -11,6 +11,8 @@ mod disk;
 mod failover;
 #[path = "../../../src/kafka/mod.rs"]
 mod kafka;
+#[path = "../../../src/login/mod.rs"]
+mod login;
 #[path = "../../../src/policy/mod.rs"]
 mod policy;
 #[path = "../../../src/producer/mod.rs"]
@@ -33,6 +35,7 @@ mod unified;
 mod view;
 
 mod conversation;
+mod logins;
 mod net;
 mod proxy;
 mod snapshot;
@@ -45,6 +48,7 @@ use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProdu
 use tempfile::TempDir;
 
 pub use conversation::session;
+pub use logins::login;
 pub use net::proxy_header;
 pub use proxy::frames;
 
@@ -81,6 +85,9 @@ pub fn properties(input: &[u8]) {
     static DIR: LazyLock<TempDir> = LazyLock::new(|| TempDir::new_in("artifacts").unwrap());
     // Such a key names a file to read, which could be any on this machine.
     let names_a_file = |(key, _): (String, _)| key.to_lowercase().contains("location");
+    if input.to_ascii_lowercase().windows(6).any(|word| word == b"keytab") {
+        return;
+    }
     let (text, ..) = encoding_rs::WINDOWS_1252.decode(input);
     if java_properties::read(text.as_bytes()).is_ok_and(|keys| keys.into_iter().any(names_a_file)) {
         return;
@@ -89,6 +96,16 @@ pub fn properties(input: &[u8]) {
     let text = "[[clusters]]\nbootstrap_servers = 'a:1'\nclient_properties = 'client.properties'";
     if let Err(problems) = load(text, DIR.path()) {
         assert!(problems.to_string().contains("client_properties"), "{problems}");
+    }
+}
+
+/// Any key store loads, or gives a message.
+pub fn key_stores(input: &[u8]) {
+    static DIR: LazyLock<TempDir> = LazyLock::new(|| TempDir::new_in("artifacts").unwrap());
+    std::fs::write(DIR.path().join("store"), [b"\x30\x80", input].concat()).unwrap();
+    let text = "[[clusters]]\nbootstrap_servers = 'a:1'\ntls.keystore = 'store'";
+    if let Err(problems) = load(text, DIR.path()) {
+        assert!(problems.to_string().contains("keystore"), "{problems}");
     }
 }
 

@@ -89,3 +89,23 @@ fn a_distributed_connect_worker_moves_records_and_resumes() {
     }
     assert_eq!(stage.committed("connect-out", INCIDENTS), 25);
 }
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_stateful_quix_job_keeps_its_changelog_under_an_unprefixed_name() {
+    let stage = Stage::with(Kafka::shared(), "unprefixed_topics = ['changelog__*']");
+    // The second run has no local state, and recovers it from the changelog.
+    for seen in ["seen 1", "seen 2"] {
+        rd::produce(&stage.bootstrap(), ORDERS, &["key"]);
+        let (mut job, state) = (Client::Quix.command(), scratch_dir());
+        let printed = job.args([&stage.bootstrap(), ORDERS]).arg(state.path()).arg("1").run().ok();
+        assert!(printed.contains(seen), "{printed}");
+    }
+    let changelog = format!("changelog__counter--{ORDERS}--default");
+    assert!(stage.kafka.topics().contains(&stage.bridge.real(&changelog)));
+    let mut wire = stage.bridge.wire(Producer);
+    assert_eq!(Vec::from_iter(wire.topics()), [&changelog, INCIDENTS, ORDERS]);
+    assert_ne!(wire.topic(&format!("snc.acme.{changelog}")).error_code, 0);
+    let created = wire.call(7, &requests::create_topic("changelog__wide", 33));
+    assert_eq!(created.topics[0].error_code, 44, "the limits hold");
+}

@@ -43,7 +43,12 @@ impl Load {
 
     fn program(client: Client, bootstrap: &str, topic: &str, label: &str) -> Self {
         let mut command = client.command();
-        Self(Source::Program(Process::spawn(command.args(["steady", bootstrap, topic, label]))))
+        Self::spawn(command.args(["steady", bootstrap, topic, label]))
+    }
+
+    /// A program that prints each acknowledged record, until its standard input closes.
+    pub fn spawn(command: &mut std::process::Command) -> Self {
+        Self(Source::Program(Process::spawn(command)))
     }
 
     pub fn rdkafka(bootstrap: &str, topic: &str, label: &str) -> Self {

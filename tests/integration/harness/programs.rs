@@ -82,6 +82,9 @@ pub enum Client {
     Sarama,
     KafkaPython,
     KafkaJs,
+    KafkaGo,
+    Quix,
+    Issuer,
 }
 
 impl Client {
@@ -98,6 +101,9 @@ impl Client {
             Self::Sarama => Command::new(built.join("sarama")),
             Self::KafkaPython => script(built.join("venv/bin/python"), "client.py"),
             Self::KafkaJs => script("node".into(), "js/client.js"),
+            Self::KafkaGo => Command::new(built.join("kafkago")),
+            Self::Quix => script(built.join("venv/bin/python"), "quix.py"),
+            Self::Issuer => script("node".into(), "js/issuer.js"),
         }
     }
 }

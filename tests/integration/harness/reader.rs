@@ -33,8 +33,12 @@ impl Reader {
 
     pub fn program(client: Client, place: [&str; 3], settings: &[&str]) -> Self {
         let mut command = client.command();
-        command.arg("consume").args(place).arg("1000000000").args(settings);
-        Self(Source::Program(Process::spawn(&mut command)))
+        Self::spawn(command.arg("consume").args(place).arg("1000000000").args(settings))
+    }
+
+    /// A program that prints each record as `TOPIC VALUE`.
+    pub fn spawn(command: &mut std::process::Command) -> Self {
+        Self(Source::Program(Process::spawn(command)))
     }
 
     pub fn rdkafka(bootstrap: &str, topic: &str, group: &str, settings: Settings) -> Self {

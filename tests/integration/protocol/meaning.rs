@@ -46,7 +46,7 @@ impl Meaning {
             (_, "TopicId") => Self::TopicId,
             (_, "ResourceName") => Self::Resource,
             (_, "Key" | "CoordinatorKeys") => Self::CoordinatorKey,
-            (_, "SubscribedTopicRegex") => Self::Regex,
+            (_, "SubscribedTopicRegex" | "TransactionalIdPattern") => Self::Regex,
             (_, "MemberMetadata") => Self::Subscription,
             (_, "Metadata") if field.kind == "bytes" => Self::Subscription,
             (_, "Assignment" | "MemberAssignment") => Self::Assignment,

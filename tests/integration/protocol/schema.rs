@@ -9,8 +9,11 @@ use serde_json::Value as Json;
 
 use crate::harness::*;
 
-static SCHEMAS: LazyLock<Vec<Json>> = LazyLock::new(|| {
-    let release = Release::Current;
+/// The current release's first. Only the old one has the versions that Kafka 4 dropped.
+static SCHEMAS: LazyLock<Vec<Json>> =
+    LazyLock::new(|| [Release::Current, Release::Old].map(schemas).concat());
+
+fn schemas(release: Release) -> Vec<Json> {
     let jar = release.jars().join(format!("kafka-clients-{}.jar", release.number()));
     let files = ["common/message/*Request.json", "common/message/*Response.json"];
     let text = Command::new("unzip").arg("-p").arg(jar).args(files).run().ok();
@@ -19,7 +22,7 @@ static SCHEMAS: LazyLock<Vec<Json>> = LazyLock::new(|| {
     let lines = text.lines().map(|line| if line.trim().starts_with("//") { "" } else { line });
     let json = lines.collect::<String>();
     serde_json::Deserializer::from_str(&json).into_iter().map(Result::unwrap).collect()
-});
+}
 
 /// One request or response at one version.
 pub struct Message {
@@ -61,9 +64,11 @@ pub trait Filler {
 impl Message {
     /// `kind` is `request` or `response`.
     pub fn load(kind: &str, key: i16, version: i16) -> Self {
-        let schema = SCHEMAS.iter().find(|s| s["type"] == kind && s["apiKey"] == key).unwrap();
+        let mut all = SCHEMAS.iter().filter(|s| s["type"] == kind && s["apiKey"] == key);
+        let schema = all.find(|schema| covers(&schema["validVersions"], version));
+        let schema = schema.unwrap_or_else(|| panic!("Kafka has no {kind} {key} v{version}"));
         let name = schema["name"].as_str().unwrap();
-        assert!(covers(&schema["validVersions"], version), "Kafka has no {name} v{version}");
+
         Self {
             name: name.into(),
             flexible: covers(&schema["flexibleVersions"], version),

@@ -104,6 +104,7 @@ impl Filler for Cast {
             (Meaning::Group, _) => text(&self.ids[index]),
             (Meaning::Subscription, _) => Value::Bytes(self.blob(&[false, true])),
             (Meaning::Assignment, _) => Value::Bytes(self.blob(&[true])),
+            (_, "TransactionalIdPattern") => text("first|second"),
             (Meaning::Regex, _) => text(&self.topics[0].0),
             (Meaning::Host, _) => text(&self.address.0),
             (Meaning::Port, _) => Value::Number(self.address.1.into()),
@@ -144,6 +145,16 @@ impl Api {
     fn load(key: i16, version: i16) -> Self {
         let [request, response] = ["request", "response"].map(|k| Message::load(k, key, version));
         Self { key: key.try_into().unwrap(), version, request, response }
+    }
+
+    /// The request as the broker gets it. Where the codec has names, so does that.
+    fn forwarded(&self) -> Message {
+        let version = match self.key {
+            ApiKey::OffsetCommit | ApiKey::OffsetFetch => self.version.min(9),
+            ApiKey::TxnOffsetCommit => self.version.min(5),
+            _ => self.version,
+        };
+        Message::load("request", self.key as i16, version)
     }
 
     fn response_header(&self) -> &[u8] {
@@ -231,6 +242,7 @@ impl Rig {
     fn start(group_prefix: &str) -> Self {
         let names = ["real-itsm", "real.orders", "real-payroll"];
         let broker = FakeBroker::start(&names);
+        broker.on(|_: ApiVersionsRequest, _| Reply::With(super::versions::future()));
         let bridge = Bridge::on(broker.bootstrap()).aliases(&[("incidents", names[0])]);
         let bridge = bridge.config(&format!(
             "topic_prefix = 'real.'
@@ -317,7 +329,7 @@ fn the_sasl_apis_have_no_field_to_map() {
 fn every_name_id_and_address_in_kafkas_schemas_is_mapped_both_ways() {
     for group_prefix in ["real.", ""] {
         Rig::start(group_prefix).each(|rig, api| {
-            let mut expected = rig.real.expected(&api.request);
+            let mut expected = rig.real.expected(&api.forwarded());
             // The bridge turns fetch sessions off, which leaves nothing to forget.
             expected.retain(|path, _| !path.starts_with("FetchRequest.ForgottenTopicsData"));
             // Messages about some errors are kept, and others are dropped.
@@ -345,7 +357,7 @@ fn a_partly_refused_request_forwards_the_rest_and_answers_each_item_once() {
         api.assert_answers_once(&sent, &answers);
 
         use ApiKey::*;
-        let mut expected = real.expected(&api.request);
+        let mut expected = real.expected(&api.forwarded());
         expected.retain(|path, _| !path.starts_with("FetchRequest.ForgottenTopicsData"));
         let is_all_or_nothing =
             matches!(api.key, AddPartitionsToTxn | ConsumerGroupHeartbeat | ShareGroupHeartbeat);

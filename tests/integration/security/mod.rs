@@ -2,16 +2,24 @@
 
 mod access;
 mod addresses;
+mod bridge_logins;
+mod bridge_tokens;
 mod certs;
 mod client_tls;
 mod cluster;
+#[cfg(feature = "kerberos")]
+mod kerberos;
 mod logins;
+mod one_port;
+mod other_tools;
 mod passthrough;
 pub mod pki;
 mod properties;
+mod proxies;
 mod recipe;
 mod stores;
 mod sweep;
+mod token_sources;
 mod tokens;
 mod upstream_tls;
 
@@ -27,6 +35,13 @@ const SECRET: &str = "s3cr3t";
 const TOPIC_DENIED: i16 = 29;
 const GROUP_DENIED: i16 = 30;
 const TRANSACTION_DENIED: i16 = 53;
+
+/// The environment in which a program finds these names at `ip`. The file goes into `bridge`'s folder.
+fn resolving(bridge: &Bridge, ip: &str, names: &[String]) -> [(&'static str, String); 2] {
+    bridge.write("hosts", String::from_iter(names.iter().map(|name| format!("{ip} {name}\n"))));
+    let hosts = bridge.path("hosts").display().to_string();
+    [("LD_PRELOAD", "libnss_wrapper.so".into()), ("NSS_WRAPPER_HOSTS", hosts)]
+}
 
 /// Logs all that the bridge can, and keeps an audit file.
 fn watched(bridge: Bridge) -> Bridge {

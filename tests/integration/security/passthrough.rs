@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::num::NonZeroU32;
 
+use aws_lc_rs::{digest, hmac, pbkdf2};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::*;
-use ring::{digest, hmac, pbkdf2};
 
 use super::cluster::*;
 use super::{TOPIC_DENIED, assert_keeps_secrets, assert_says, audited, tokens, watched};

@@ -86,9 +86,8 @@ pub fn for_host(host: &str) -> impl FnOnce(&mut CertificateParams) {
     |params| params.subject_alt_names = names
 }
 
-#[allow(deprecated)]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
 pub fn certificates(file: impl AsRef<Path>) -> Vec<CertificateDer<'static>> {

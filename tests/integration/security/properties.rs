@@ -102,20 +102,21 @@ fn keys_without_effect_are_named() {
         check(&format!("\u{feff}{}linger.ms=5\nacks=1", plain()));
     assert!(status.success(), "{stdout}{stderr}");
     assert_says(&(stdout + &stderr), &["have no effect here: acks, linger.ms"]);
+    assert_says(&check(&plain().replace("\";", "\"s3cr3t=\"x\";")).stderr, &["an unknown option"]);
 }
 
 #[test]
 fn what_is_unsupported_or_broken_is_named_and_no_password_is_shown() {
     let good = plain();
     for (text, expected) in [
-        (good.clone() + "ssl.cipher.suites=X", "`ssl.cipher.suites` is not supported"),
+        (good.clone() + "ssl.engine.factory.class=X", "factory.class` is not supported"),
         (good.clone() + "sasl.client.callback.handler.class=X", "handler.class` is not supported"),
         (good.clone() + "ssl.enabled.protocols=TLSv1.1", "must include TLSv1.2 or TLSv1.3"),
-        (good.replace("=PLAIN", "=GSSAPI"), "Kerberos"),
+        (good.replace("=PLAIN", "=GSSAPI"), "Krb5LoginModule"),
+        (good.replace("=PLAIN", "=AWS_MSK_IAM"), "`token_command`"),
         (good.replace("security.protocol=SASL_SSL", ""), "`security.protocol` is missing"),
         (good.replace("\";", ";"), "a quote that is never closed"),
         (good.replace(" password=", "\npassword="), "must end in `\\`"),
-        (good.replace("\";", "\"s3cr3t=\"x\";"), "has an unknown option"),
         (good.replace(";", " tokenauth=true;"), "has the option \"tokenauth\""),
         (good.replace("PlainLoginModule", "Krb5LoginModule"), "must name one of"),
         (good.replace(&CA.pem, "missing.pem"), "missing.pem"),

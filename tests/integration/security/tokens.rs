@@ -27,7 +27,7 @@ pub fn token(user: &str, scope: &str, seconds: u64) -> String {
     format!("{HEADER}.{}.", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
 }
 
-/// Knows the client `bridge`, and grants any scope.
+/// Knows the client `bridge`, and `br:dge +` if it is form-encoded, and grants any scope.
 pub struct TokenEndpoint {
     pub url: String,
     issued: Arc<AtomicUsize>,
@@ -80,7 +80,9 @@ fn answer(stream: impl Read + Write, seconds: u64) -> io::Result<bool> {
     (&mut stream).take(header("content-length").parse().unwrap_or(0)).read_to_string(&mut form)?;
 
     let scope = form.strip_prefix("grant_type=client_credentials&scope=");
-    let scope = scope.filter(|_| header("authorization") == format!("Basic {}", basic()));
+    let known = [basic(), BASE64_STANDARD.encode(format!("br%3Adge+%2B:{CLIENT_SECRET}"))];
+    let scope =
+        scope.filter(|_| known.iter().any(|own| header("authorization") == format!("Basic {own}")));
     let (status, body) = match scope {
         Some(scope) => (
             "200 OK",

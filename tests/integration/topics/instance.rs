@@ -192,3 +192,23 @@ fn the_file_wins_a_conflict_over_a_name_or_a_topic() {
     bridge.set_aliases(&[]);
     await_aliases(&bridge, &GOOD);
 }
+
+#[test]
+fn oauth_tokens_are_kept_and_renewed_and_a_refusal_names_the_role_for_basic_authentication() {
+    let (broker, instance) = (FakeBroker::start(&["t1", "t2", "t3"]), Instance::start(&ROWS));
+    let login = "catalog.instance = { client_id = 'bridge', client_secret = 's3cret&' }";
+    let mut bridge = polling(&broker.bootstrap(), &instance, login).start();
+    eventually("it has polled often", || instance.table().requests.len() > 6);
+    assert_eq!(aliases(&bridge), GOOD);
+    assert_eq!(instance.table().tokens, 1);
+    instance.table().authorization = "revoked";
+    instance.table().rows.pop();
+    await_aliases(&bridge, &GOOD[..2]);
+    assert_eq!(instance.table().tokens, 2);
+
+    bridge.reload("catalog.instance.client_secret = 'wrong'");
+    bridge.wait_for_log(&["refused the client", "grant_type.enabled"]);
+    let mut basic = polling(&broker.bootstrap(), &instance, BASIC);
+    basic.launch();
+    basic.wait_for_log(&["401", "snc_basic_auth_api_access"]);
+}

@@ -1,7 +1,7 @@
 //! ServiceNow's Table API over HTTPS on loopback, as its reference describes it.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
@@ -19,6 +19,8 @@ pub struct Table {
     pub name: &'static str,
     pub columns: [&'static str; 2],
     pub authorization: &'static str,
+    /// How many tokens the client `bridge` has had. The last one replaces `authorization`.
+    pub tokens: usize,
     /// An alias and a topic.
     pub rows: Vec<[&'static str; 2]>,
     /// A row that an ACL hides. The limit and the count apply before ACLs do.
@@ -37,12 +39,12 @@ pub struct Instance {
 
 impl Instance {
     /// For the user `bridge` with the password `s3cret`.
-    #[allow(deprecated)]
     pub fn start(rows: &[[&'static str; 2]]) -> Self {
         let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
-        let tls =
-            ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let tls = ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        );
         let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let tls = Arc::new(tls.with_single_cert(vec![own.cert.der().clone()], key).unwrap());
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -52,6 +54,7 @@ impl Instance {
             columns: ["sc_topic_alias.name", "name"],
             authorization: "Basic YnJpZGdlOnMzY3JldA==",
             rows: rows.into(),
+            tokens: 0,
             hidden: None,
             fault: None,
             requests: Vec::new(),
@@ -74,12 +77,20 @@ impl Instance {
 }
 
 fn serve(mut stream: StreamOwned<ServerConnection, TcpStream>, table: &Mutex<Table>) -> Option<()> {
-    let lines = BufReader::new(&mut stream).lines().map_while(Result::ok);
+    let mut input = BufReader::new(&mut stream);
+    let lines = (&mut input).lines().map_while(Result::ok);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let uri = head.first()?.strip_prefix("GET ")?.split(' ').next()?.parse().ok()?;
-    let mut headers = head.iter().filter_map(|line| line.split_once(": "));
-    let authorization = headers.find(|(name, _)| name.eq_ignore_ascii_case("authorization"));
-    let (status, headers, body) = table.lock().unwrap().answer(&uri, authorization?.1);
+    let header = |wanted: &str| {
+        let mut headers = head.iter().filter_map(|line| line.split_once(": "));
+        headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+    };
+    let (status, headers, body) = if head.first()?.starts_with("POST /oauth_token.do ") {
+        let form = std::io::read_to_string(input.take(header("content-length")?.parse().ok()?));
+        table.lock().unwrap().grant(&form.ok()?)
+    } else {
+        let uri = head.first()?.strip_prefix("GET ")?.split(' ').next()?.parse().ok()?;
+        table.lock().unwrap().answer(&uri, header("authorization")?)
+    };
     let length = format!("Content-Length: {}\r\nConnection: close", body.len());
     write!(stream, "HTTP/1.1 {status} -\r\n{headers}{length}\r\n\r\n{body}").ok()?;
     stream.conn.send_close_notify();
@@ -92,6 +103,15 @@ pub fn error(status: u16, headers: &str, message: &str) -> Answer {
 }
 
 impl Table {
+    fn grant(&mut self, form: &str) -> Answer {
+        if form != "grant_type=client_credentials&client_id=bridge&client_secret=s3cret%26" {
+            return (401, String::new(), json!({ "error": "server_error" }).to_string());
+        }
+        self.tokens += 1;
+        self.authorization = format!("Bearer t{}", self.tokens).leak();
+        let reply = json!({ "access_token": &self.authorization[7..], "expires_in": 1799 });
+        (200, String::new(), reply.to_string())
+    }
     fn answer(&mut self, uri: &axum::http::Uri, authorization: &str) -> Answer {
         let Query(query) = Query::<HashMap<String, String>>::try_from_uri(uri).unwrap();
         self.requests.push((Instant::now(), query["sysparm_query"].clone()));

@@ -23,6 +23,7 @@ func main() {
 		kgo.ProducerBatchCompression(kgo.Lz4Compression()),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)),
 	}
+	common = append(common, login()...)
 	if mode == "steady" {
 		var closed atomic.Bool
 		go func() {

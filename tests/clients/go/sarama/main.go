@@ -22,6 +22,11 @@ func main() {
 	config.Producer.Return.Successes = true
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 
+	if text := os.Getenv("KAFKA_VERSION"); text != "" {
+		version, err := sarama.ParseKafkaVersion(text)
+		check(err)
+		config.Version = version
+	}
 	if mode == "crowd" {
 		crowd(config, seeds, topic, number(name), count, number(os.Args[6]))
 		return
