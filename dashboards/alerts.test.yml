@@ -209,3 +209,42 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, kind: copy_missing}
             exp_annotations: {summary: "6 of the warning copy_missing. Run status."}
+
+  - name: records that the topic's groups leave on the other cluster
+    interval: 1m
+    input_series:
+      - {series: 'hermes_bridge_stranded_records{cluster="dcb",topic="orders"}', values: 0x2 6082x5}
+    alert_rule_test:
+      - {alertname: HermesBridgeRecordsStranded, eval_time: 2m}
+      - alertname: HermesBridgeRecordsStranded
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: dcb, topic: orders}
+            exp_annotations: {summary: "orders has 6082 records on dcb that no group is reading."}
+
+  - name: retention nears an unread record of a topic that has a group
+    interval: 1m
+    input_series:
+      - {series: 'hermes_bridge_unread_expiry_seconds{cluster="dca",topic="orders"}', values: 21900-60x30}
+      - {series: 'hermes_bridge_unread_expiry_seconds{cluster="dca",topic="unused"}', values: 100x30}
+      - {series: 'hermes_bridge_consumer_lag_records{cluster="dca",topic="orders",group="g"}', values: 5x30}
+    alert_rule_test:
+      - {alertname: HermesBridgeUnreadExpiring, eval_time: 12m}
+      - alertname: HermesBridgeUnreadExpiring
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: dca, topic: orders}
+            exp_annotations: {summary: "Retention deletes unread records of orders on dca within 6 hours."}
+
+  - name: a group that falls behind, and one that catches up
+    interval: 1m
+    input_series:
+      - {series: 'hermes_bridge_consumer_lag_records{cluster="dca",topic="orders",group="slow"}', values: 2000+500x40}
+      - {series: 'hermes_bridge_consumer_lag_records{cluster="dca",topic="orders",group="quick"}', values: 90000-500x40}
+    alert_rule_test:
+      - {alertname: HermesBridgeGroupFallingBehind, eval_time: 10m}
+      - alertname: HermesBridgeGroupFallingBehind
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: dca, topic: orders, group: slow}
+            exp_annotations: {summary: "slow keeps falling behind in orders on dca."}

@@ -65,8 +65,30 @@ groups:
         annotations:
           summary: "A continuous alias cannot be moved, and is not served. Run status."
 
+      - alert: HermesBridgeRecordsStranded
+        # The bridge has waited for two readings already.
+        expr: hermes_bridge_stranded_records > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.topic }} has {{ $value }} records on {{ $labels.cluster }} that no group is reading."
+
+      - alert: HermesBridgeUnreadExpiring
+        # A topic that no group has ever read is left out.
+        expr: hermes_bridge_unread_expiry_seconds < 6 * 3600 and on (job, instance, topic) hermes_bridge_consumer_lag_records
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Retention deletes unread records of {{ $labels.topic }} on {{ $labels.cluster }} within 6 hours."
+
+      - alert: HermesBridgeGroupFallingBehind
+        expr: min_over_time(hermes_bridge_consumer_lag_records[15m]) > 1000 and delta(hermes_bridge_consumer_lag_records[15m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} keeps falling behind in {{ $labels.topic }} on {{ $labels.cluster }}."
+
       - alert: HermesBridgeNeedsAttention
-        expr: hermes_bridge_warnings{kind!~"state_.*|cut"} > 0
+        expr: hermes_bridge_warnings{kind!~"state_.*|cut|stranded|alias_disconnected"} > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -26,6 +26,7 @@ mod repoint;
 
 mod unified;
 
+mod lag;
 mod replicas;
 
 mod view;

@@ -8,6 +8,7 @@ mod failover;
 mod generator;
 mod input;
 mod kafka;
+mod lag;
 mod machine;
 mod memory;
 mod moves;
@@ -25,7 +26,7 @@ mod workload;
 use std::process::ExitCode;
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 14] = [
+const PARTS: [(&str, fn()); 16] = [
     ("cpu", cost::plaintext),
     ("tls", cost::tls),
     ("pair", cost::failover_range),
@@ -34,6 +35,8 @@ const PARTS: [(&str, fn()); 14] = [
     ("memory", memory::run),
     ("kafka", kafka::run),
     ("quota", quota::run),
+    ("shared-quota", quota::across_replicas),
+    ("lag", lag::run),
     ("overload", overload::run),
     ("failover", failover::run),
     ("side-reads", unified::side_reads),

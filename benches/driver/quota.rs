@@ -118,3 +118,33 @@ fn consumer(kafka: &Kafka, bridge: &Bridge) -> f64 {
         total as f64
     })
 }
+
+/// Three replicas share 2 MB/s. One, then two, then all three have a producer that wants more.
+pub fn across_replicas() {
+    const RATE: f64 = 2e6;
+    crate::machine::take_both_cores();
+    let kafka = Kafka::builder().start();
+    kafka.create_topic("orders", 1);
+    let config = "replicas.enabled = true\nlimits.produce_rate = '2 MB/s'";
+    let bridges = [(); 3].map(|()| Bridge::on(kafka.bootstrap()).config(config).start());
+    let load = crate::workload::Workload::produce_to("snc.acme.orders", &"x".repeat(16_000));
+    let passed = || bridges.iter().map(|own| own.metric("topic_bytes_total", &[])).sum::<f64>();
+    table("A quota across three replicas", "Busy replicas | Passed ÷ quota | Target");
+    for busy in 1..=3 {
+        let share = std::thread::scope(|scope| {
+            for bridge in &bridges[..busy] {
+                let address = bridge.address(Producer, 1).parse().unwrap();
+                let mut clients = crate::generator::Clients::connect(address, None, &load, 1);
+                scope.spawn(move || clients.run(1, Duration::from_secs(26)));
+            }
+            std::thread::sleep(Duration::from_secs(5));
+            let (before, began) = (passed(), Instant::now());
+            std::thread::sleep(Duration::from_secs(20));
+            (passed() - before) / began.elapsed().as_secs_f64() / RATE
+        });
+        println!(
+            "| {busy} | {share:.2} | {} |",
+            verdict("0.9 to 1.1", (0.9..=1.1).contains(&share))
+        );
+    }
+}

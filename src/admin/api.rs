@@ -7,7 +7,7 @@ use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{Query, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
@@ -18,8 +18,9 @@ use super::diagnose::{self, Report};
 use super::error::ApiError;
 use super::guard::Guard;
 use super::inspect::{self, Findings};
-use super::traffic::TrafficMeter;
+use super::traffic::{self, TrafficMeter};
 use crate::client::groups;
+use crate::config::fixed_settings;
 use crate::control::{Control, Status, TopicRow, operator, report};
 
 /// Inspections and connection tests at one time. Each holds buffers and connections to brokers.
@@ -38,14 +39,20 @@ type Answer<T> = Result<Json<T>, ApiError>;
 
 pub(super) fn routes(control: Arc<Control>, meter: Arc<TrafficMeter>, guard: Guard) -> Router {
     let api = Arc::new(Api { control, meter, guard, jobs: Semaphore::new(MAX_JOBS) });
-    let topics = get(async |api: Shared| Json(report::topics(&api.control)));
+    let topics = get(list_topics).post(create_topic).patch(update_topic).delete(delete_topic);
     Router::new()
         .route("/status", get(async |api: Shared| Json(report::status(&api.control))))
         .route("/traffic", get(async |api: Shared| Json(api.meter.traffic())))
         .route("/refusals", get(async |api: Shared| Json(api.control.proxy.recent_refusals())))
         .route("/certificates", get(certificates))
         .route("/aliases", get(async |api: Shared| Json(report::aliases(&api.control))))
-        .route("/topics", topics.post(create_topic).delete(delete_topic))
+        .route("/topics", topics)
+        .route(
+            "/connections",
+            get(async |api: Shared| Json(api.control.proxy.clients(traffic::INTERVAL))),
+        )
+        .route("/lag", get(async |api: Shared| Json(&**api.control.lag.load()).into_response()))
+        .route("/settings", get(async |api: Shared| Json(fixed_settings(&api.control.config()))))
         .route("/copies", post(copy_topics))
         .route("/rescan", post(rescan))
         .route("/failover", post(fail_over))
@@ -85,6 +92,41 @@ async fn certificates(api: Shared) -> Json<Vec<Value>> {
     let rows =
         expiries.map(|e| json!({ "role": e.role, "subject": e.subject, "not_after": e.not_after }));
     Json(rows.collect())
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    #[serde(default)]
+    settings: bool,
+}
+
+async fn list_topics(
+    api: Shared,
+    query: Result<Query<Listing>, QueryRejection>,
+) -> Answer<Vec<TopicRow>> {
+    let mut rows = report::topics(&api.control);
+    if query?.settings {
+        report::add_settings(&api.control, &mut rows).await;
+    }
+    Ok(Json(rows))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TopicChange {
+    name: String,
+    partitions: Option<i32>,
+    /// -1 keeps records for ever.
+    retention_ms: Option<i64>,
+}
+
+async fn update_topic(api: Shared, body: Body<TopicChange>) -> Answer<Vec<TopicRow>> {
+    let Json(TopicChange { name, partitions, retention_ms }) = body?;
+    let name = inspect::client_name(&api.control, &name)?;
+    operator::update_topic(&api.control, &name, partitions, retention_ms).await?;
+    let mut rows = api.copies(&name);
+    report::add_settings(&api.control, &mut rows).await;
+    Ok(Json(rows))
 }
 
 #[derive(Deserialize)]
@@ -186,5 +228,6 @@ async fn inspect(api: Shared, body: Body<inspect::Query>) -> Answer<Findings> {
 }
 
 async fn test_connection(api: Shared) -> Answer<Report> {
-    api.job(async { Ok(Report::new(diagnose::clusters(&api.control.config()).await?)) }).await
+    let (config, known) = (api.control.config(), report::known_brokers(&api.control));
+    api.job(async { Ok(Report::new(diagnose::clusters(&config, &known).await?)) }).await
 }

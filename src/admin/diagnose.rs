@@ -4,19 +4,25 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use futures_util::future::{join_all, try_join_all};
-use kafka_protocol::messages::{FetchRequest, MetadataRequest, MetadataResponse, ProduceRequest};
+use kafka_protocol::messages::{FetchRequest, MetadataResponse, ProduceRequest};
 use serde::Serialize;
 use tokio::time::timeout;
 
+use crate::client::ClusterClient;
+use crate::client::requests::{brokers_in, metadata_request};
 use crate::config::{Cluster, Config};
+use crate::control::check_state_topic;
 use crate::net::{self, BrokerConnection, Dialler};
 use crate::routing::{Broker, BrokerAddr};
+use crate::topics::ClusterTopic;
 
 const METADATA_DEADLINE: Duration = Duration::from_secs(8);
 
 #[derive(Serialize)]
 pub(crate) struct Report {
     pub ok: bool,
+    /// In seconds since 1970.
+    pub at: u64,
     pub checks: Vec<Check>,
 }
 
@@ -41,7 +47,7 @@ pub(crate) struct Step {
 
 impl Report {
     pub fn new(checks: Vec<Check>) -> Self {
-        Self { ok: checks.iter().all(Check::is_ok), checks }
+        Self { ok: checks.iter().all(Check::is_ok), at: crate::clock::now().unix, checks }
     }
 }
 
@@ -84,9 +90,28 @@ impl Visit {
     }
 
     fn learn(&mut self, answer: &MetadataResponse) -> String {
-        self.brokers = crate::client::requests::brokers_in(answer);
+        self.brokers = brokers_in(answer);
         self.cluster_id = answer.cluster_id.as_ref().map(ToString::to_string);
         format!("brokers: {}, topics: {}", self.brokers.len(), answer.topics.len())
+    }
+
+    async fn check_state_topic(
+        &mut self,
+        cluster: &Cluster,
+        config: &Config,
+    ) -> anyhow::Result<()> {
+        let client = ClusterClient {
+            brokers: self.brokers.iter().cloned().collect(),
+            ..ClusterClient::bootstrap(cluster)?
+        };
+        let (name, began) =
+            (&ClusterTopic::new(config.naming.state_topic.clone())?, Instant::now());
+        let fix = "let the bridge's login create, read and write it, or create it by hand";
+        let outcome =
+            check_state_topic(&client, name).await.map(|found| format!("{name}: {found}"));
+        let outcome = outcome.map_err(|error| anyhow::anyhow!("{name}: {error:#}; {fix}"));
+        self.steps.push(Step::new("state topic", began.elapsed(), outcome));
+        Ok(())
     }
 
     /// Fails the last step, for what shows only beside other answers.
@@ -111,7 +136,7 @@ async fn metadata(client: &mut BrokerConnection) -> anyhow::Result<MetadataRespo
     for offered in [client.version::<ProduceRequest>(), client.version::<FetchRequest>()] {
         offered.map_err(without_side).context("use a broker's port, not a controller's")?;
     }
-    let request = MetadataRequest::default().with_topics(None);
+    let request = metadata_request(None);
     let answer = timeout(METADATA_DEADLINE, client.call(&request)).await.ok();
     let answer =
         answer.context("no answer in time; see the broker's log")?.map_err(without_side)?;
@@ -119,13 +144,21 @@ async fn metadata(client: &mut BrokerConnection) -> anyhow::Result<MetadataRespo
     Ok(answer)
 }
 
-/// Every bootstrap address of every cluster, and every broker that they advertise.
-pub(crate) async fn clusters(config: &Config) -> anyhow::Result<Vec<Check>> {
-    let visits = try_join_all(config.clusters.iter().map(visit_all)).await?;
+/// Every bootstrap address of every cluster, and every broker that they advertise. A cluster's
+/// `known` brokers are asked if no bootstrap address answers.
+pub(crate) async fn clusters(config: &Config, known: &[Vec<Broker>]) -> anyhow::Result<Vec<Check>> {
+    let known = |index: usize| known.get(index).map_or(&[][..], Vec::as_slice);
+    let visits =
+        config.clusters.iter().enumerate().map(|(index, own)| visit_all(own, known(index)));
+    let visits = try_join_all(Vec::from_iter(visits)).await?;
     let slots = usize::from(config.listen.endpoints.slots());
     let (mut checks, mut taken_id) = (Vec::new(), None);
-    for (cluster, visits) in config.clusters.iter().zip(visits) {
-        let brokers = advertised(&visits);
+    for ((index, cluster), mut visits) in config.clusters.iter().enumerate().zip(visits) {
+        let brokers = advertised(&visits, known(index));
+        let answering = visits.iter_mut().find(|visit| !visit.brokers.is_empty());
+        if let Some(visit) = answering.filter(|_| config.replicas.enabled) {
+            visit.check_state_topic(cluster, config).await?;
+        }
         let own_id = visits.iter().find_map(|visit| visit.cluster_id.clone());
         for mut visit in visits {
             if visit.cluster_id.is_some() && visit.cluster_id != own_id {
@@ -146,7 +179,14 @@ pub(crate) async fn clusters(config: &Config) -> anyhow::Result<Vec<Check>> {
                     ids.join(", ")
                 ));
             }
-            let role = ids.first().map_or("bootstrap".into(), |id| format!("broker {id}"));
+            let gone = known(index)
+                .iter()
+                .find(|own| own.addr == visit.address)
+                .map(|own| own.id.to_string());
+            let role = ids
+                .first()
+                .or(gone.as_ref())
+                .map_or("bootstrap".into(), |id| format!("broker {id}"));
             checks.push(visit.into_check(&cluster.code, &role));
         }
         taken_id = own_id;
@@ -154,10 +194,14 @@ pub(crate) async fn clusters(config: &Config) -> anyhow::Result<Vec<Check>> {
     Ok(checks)
 }
 
-async fn visit_all(cluster: &Cluster) -> anyhow::Result<Vec<Visit>> {
+async fn visit_all(cluster: &Cluster, known: &[Broker]) -> anyhow::Result<Vec<Visit>> {
     let dialler = Dialler::new(cluster)?;
     let mut visits = join_all(cluster.bootstrap.iter().map(|seed| Visit::to(&dialler, seed))).await;
-    let mut others: Vec<_> = advertised(&visits).into_iter().map(|broker| broker.addr).collect();
+    let mut others: Vec<_> =
+        advertised(&visits, known).into_iter().map(|broker| broker.addr).collect();
+    // One that has died is advertised no more.
+    let is_gone = |own: &&Broker| advertised(&visits, known).iter().all(|live| live.id != own.id);
+    others.extend(known.iter().filter(is_gone).map(|own| own.addr.clone()));
     others.retain(|address| !cluster.bootstrap.contains(address));
     others.sort();
     others.dedup();
@@ -166,7 +210,7 @@ async fn visit_all(cluster: &Cluster) -> anyhow::Result<Vec<Visit>> {
 }
 
 /// As the first address that answered tells it.
-fn advertised(visits: &[Visit]) -> Vec<Broker> {
+fn advertised(visits: &[Visit], known: &[Broker]) -> Vec<Broker> {
     let mut lists = visits.iter().map(|visit| &visit.brokers);
-    lists.find(|brokers| !brokers.is_empty()).cloned().unwrap_or_default()
+    lists.find(|brokers| !brokers.is_empty()).map_or(known, Vec::as_slice).to_vec()
 }

@@ -1,6 +1,6 @@
 //! The inspector: a topic's records and its groups' lag, from every cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::anyhow;
 use axum::http::StatusCode;
@@ -15,7 +15,9 @@ use super::scan::Scan;
 use super::search::{Kept, Search};
 use crate::client::groups;
 use crate::control::Control;
+use crate::failover::GroupKey;
 use crate::topics::{ClientTopic, Naming};
+use crate::unified::Twin;
 
 pub(crate) const DEFAULT_LIMIT: u16 = 20;
 pub(crate) const MAX_LIMIT: u16 = 1000;
@@ -33,6 +35,9 @@ pub(crate) struct Query {
     /// Tried on the key, the value and each header as `name=value`.
     pub regex: Option<String>,
     pub limit: Option<u16>,
+    /// One record, with nothing cut.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -62,7 +67,7 @@ pub(crate) struct GroupLag {
     /// As on the cluster.
     pub name: String,
     pub state: String,
-    /// Over the partitions in which it has committed. Nothing if there is none.
+    /// Nothing if it has committed on neither copy.
     pub lag: Option<i64>,
     pub lag_by_partition: BTreeMap<i32, i64>,
 }
@@ -95,21 +100,38 @@ pub(super) async fn run(control: &Control, query: Query) -> Result<Findings, Api
     );
 
     let sides = routing.clusters.iter().zip(0..);
-    let reads = sides.filter(|(view, _)| is_chosen(&view.code)).filter_map(|(view, index)| {
+    let reads = sides.filter_map(|(view, index)| {
         let (topic, search) = (view.directory.by_client_name(&name).ok()??, search.clone());
-        Some(async move {
+        let is_chosen = is_chosen(&view.code);
+        // The other cluster's groups have lag on this one.
+        (is_chosen || control.is_answering(index)).then_some(async move {
             let client = control.client(index);
-            let scan = Scan::of(&view.code, &client, &topic.cluster, search);
+            let scan = async {
+                match is_chosen {
+                    true => Scan::of(&view.code, &client, &topic.cluster, search).await,
+                    false => Ok(None),
+                }
+            };
             let (scan, groups) = tokio::join!(scan, groups::readers(&client, &topic.cluster));
-            (&*view.code, scan, groups)
+            ((index, topic), scan, groups)
         })
     });
 
     let mut findings = Findings { topic: name.to_string(), ..Findings::default() };
     let (mut kept, mut failures) = (Kept::new(&search), Vec::new());
-    for (code, scan, groups) in join_all(reads).await {
+    let reads = join_all(reads).await;
+    let readers = reads.iter().flat_map(|(.., groups)| groups.iter().flatten());
+    let committers = BTreeSet::from_iter(
+        readers.filter(|own| !own.offsets.is_empty()).map(|own| own.group.id.to_string()),
+    );
+    for ((cluster, topic), scan, groups) in reads {
+        let code = &*routing.clusters[cluster].code;
+        let start_of = |group: &str, partition| {
+            let start = routing.start_of(GroupKey::of(group), &topic, Twin { partition, cluster });
+            start.map_or(0, |start| topic.span(partition).to_real(start))
+        };
         match scan {
-            Ok(Some(scan)) => kept.merge(findings.add(code, scan, groups)),
+            Ok(Some(scan)) => kept.merge(findings.add(code, scan, groups, &committers, start_of)),
             Ok(None) => {}
             Err(error) => failures.push(format!("{code} could not be read: {error:#}")),
         }
@@ -144,14 +166,22 @@ impl Query {
             since_ms: signed(self.since_ms),
             until_ms: signed(self.until_ms),
             regex: regex.map_err(|error| ApiError::bad_request(error.to_string()))?,
-            limit: limit.into(),
+            limit: if self.whole { 1 } else { limit.into() },
+            whole: self.whole,
         })
     }
 }
 
 impl Findings {
     /// Takes in all of one cluster's results but the records, which are handed back.
-    fn add(&mut self, code: &str, scan: Scan, groups: anyhow::Result<Vec<groups::Reader>>) -> Kept {
+    fn add(
+        &mut self,
+        code: &str,
+        scan: Scan,
+        groups: anyhow::Result<Vec<groups::Reader>>,
+        committers: &BTreeSet<String>,
+        start_of: impl Fn(&str, i32) -> i64,
+    ) -> Kept {
         self.scanned += scan.scanned;
         self.warnings.extend(scan.warnings.iter().map(|warning| format!("{code}: {warning}")));
         self.partitions.extend(scan.logs.iter().map(|(&partition, log)| Partition {
@@ -160,18 +190,32 @@ impl Findings {
             start: log.start,
             end: log.end,
         }));
-        let groups = groups.unwrap_or_else(|error| {
-            self.warnings.push(format!("{code}: its groups are not shown: {error:#}"));
-            Vec::new()
-        });
-        self.groups.extend(groups.into_iter().map(|group| {
-            let behind = group.offsets.iter().filter_map(|(partition, &committed)| {
-                let log = scan.logs.get(partition)?;
-                Some((*partition, (log.end - committed.max(log.start)).max(0)))
-            });
+        let groups = match groups {
+            Ok(groups) => groups,
+            Err(error) => {
+                self.warnings.push(format!("{code}: its groups are not shown: {error:#}"));
+                return scan.kept;
+            }
+        };
+        let mut all = BTreeMap::from_iter(
+            committers
+                .iter()
+                .map(|name| (name.clone(), ("not on this cluster".into(), BTreeMap::new()))),
+        );
+        all.extend(groups.into_iter().map(|own| {
+            (own.group.id.to_string(), (own.group.state, BTreeMap::from_iter(own.offsets)))
+        }));
+        self.groups.extend(all.into_iter().map(|(name, (state, commits))| {
+            let behind =
+                scan.logs.iter().filter(|_| committers.contains(&name)).map(|(partition, log)| {
+                    let at = commits
+                        .get(partition)
+                        .copied()
+                        .unwrap_or_else(|| start_of(&name, *partition));
+                    (*partition, (log.end - at.max(log.start)).max(0))
+                });
             let lag_by_partition: BTreeMap<i32, i64> = behind.collect();
             let lag = lag_by_partition.values().copied().reduce(i64::saturating_add);
-            let (name, state) = (group.group.id.to_string(), group.group.state);
             GroupLag { cluster: code.into(), name, state, lag, lag_by_partition }
         }));
         scan.kept

@@ -95,9 +95,15 @@ impl Scan {
         self.logs = ends.filter_map(|(p, end)| Some((p, (*starts.get(&p)?)?..end?))).collect();
         let mut spans = self.logs.clone();
         spans.retain(|partition, _| search.partition.is_none_or(|asked| asked == *partition));
+        // A broker that finds no offset for the earliest time cannot search by time.
+        let mut is_unindexed = search.since_ms.or(search.until_ms).is_some();
+        if is_unindexed {
+            is_unindexed =
+                self.offsets(layout, Position::Time(0)).await.values().all(Option::is_none);
+        }
         for (time, is_start) in [(search.since_ms, true), (search.until_ms.map(|ms| ms + 1), false)]
         {
-            let Some(time) = time else { continue };
+            let Some(time) = time.filter(|_| !is_unindexed) else { continue };
             let found = self.offsets(layout, Position::Time(time)).await;
             spans.retain(|partition, span| {
                 let Some(at) = found.get(partition) else { return false };
@@ -109,8 +115,11 @@ impl Scan {
 
         // Twice the limit, since a transaction's marker takes an offset too.
         let share = MAX_RECORDS_READ / spans.len().max(1);
-        let window =
-            if search.regex.is_some() { share } else { share.min(2 * search.limit) } as i64;
+        let window = if search.regex.is_some() || is_unindexed {
+            share
+        } else {
+            share.min(2 * search.limit)
+        } as i64;
         let mut cut = false;
         for span in spans.values_mut() {
             span.start = span.start.max(search.offset.unwrap_or(0));
@@ -206,7 +215,10 @@ impl Scan {
             if self.search.matches(&record) {
                 turn.latest_time = turn.latest_time.max(record.timestamp_ms);
                 turn.matches += 1;
-                self.kept.add(turn.latest_time, Record::new(&self.code, turn.partition, &record));
+                self.kept.add(
+                    turn.latest_time,
+                    Record::new(&self.code, turn.partition, &record, self.search.whole),
+                );
             }
             if !self.search.wants_newest() && turn.matches >= self.search.limit {
                 turn.unread.end = turn.unread.start;

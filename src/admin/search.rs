@@ -17,6 +17,8 @@ pub(super) struct Search {
     pub until_ms: Option<i64>,
     pub regex: Option<Regex>,
     pub limit: usize,
+    /// Nothing of the record is cut. The limit is then 1.
+    pub whole: bool,
 }
 
 impl Search {
@@ -59,7 +61,9 @@ impl Kept {
         self.weight += record.weight();
         self.records
             .insert((time, record.cluster.clone(), record.partition, record.offset), record);
-        while self.records.len() > self.limit || self.weight > MAX_BYTES_KEPT {
+        while self.records.len() > self.limit
+            || (self.weight > MAX_BYTES_KEPT && self.records.len() > 1)
+        {
             let out = if self.newest { self.records.pop_first() } else { self.records.pop_last() };
             self.weight -= out.map_or(self.weight, |(_, record)| record.weight());
             // Lowered for good, or a small record would get in beyond the gap.

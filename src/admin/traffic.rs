@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use crate::control::Control;
+use crate::proxy::RATE_SAMPLES;
 
 use crate::throttle::{Direction, QuotaScope, Quotas};
 
-const INTERVAL: Duration = Duration::from_secs(2);
+pub(super) const INTERVAL: Duration = Duration::from_secs(2);
 const SAMPLES: usize = 301;
 
 /// Rates are bytes a second.
@@ -31,6 +32,9 @@ pub(crate) struct Series {
     pub direction: String,
     /// This replica's share of the quota, if there is one.
     pub limit: Option<u64>,
+    /// The mean of the last few `rates`. Everything that shows one figure shows this.
+    #[serde(default)]
+    pub rate: u64,
     /// Oldest first.
     pub rates: VecDeque<u64>,
     pub total_bytes: u64,
@@ -51,6 +55,7 @@ impl TrafficMeter {
         loop {
             let (topics, now) = (control.metrics.topic_bytes(), Instant::now());
             self.readings().take(topics, &control.proxy.snapshot().routing.quotas, now - last);
+            control.proxy.sample_clients();
             last = now;
             sleep(INTERVAL).await;
         }
@@ -84,10 +89,10 @@ impl Readings {
         let whole = Direction::ALL.map(|way| {
             let quota = quotas.towards(way).find(|quota| quota.scope == QuotaScope::Bridge);
             let total = topic_bytes.values().map(|bytes| bytes[way as usize]).sum();
-            (&QuotaScope::Bridge, way, quota.map(|quota| quota.rate), total)
+            (&QuotaScope::Bridge, way, quota.map(|quota| quota.rate()), total)
         });
         let narrower = quotas.iter().filter(|quota| quota.scope != QuotaScope::Bridge);
-        let narrower = narrower.map(|q| (&q.scope, q.direction, Some(q.rate), q.used()));
+        let narrower = narrower.map(|q| (&q.scope, q.direction, Some(q.rate()), q.used()));
 
         let mut earlier = std::mem::take(&mut self.traffic.series);
         let series = whole.into_iter().chain(narrower).map(|(scope, way, limit, total_bytes)| {
@@ -101,7 +106,9 @@ impl Readings {
                 rates.drain(..rates.len().saturating_sub(SAMPLES));
             }
             let [scope, name, direction] = [scope, name, direction].map(String::from);
-            Series { scope, name, direction, limit, rates, total_bytes }
+            let recent: u64 = rates.iter().rev().take(RATE_SAMPLES).sum();
+            let rate = recent / rates.len().clamp(1, RATE_SAMPLES) as u64;
+            Series { scope, name, direction, limit, rate, rates, total_bytes }
         });
         let (series, topics) = (series.collect(), topics.collect());
         self.traffic = Traffic { interval_seconds: INTERVAL.as_secs(), series, topics };

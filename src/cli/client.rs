@@ -61,6 +61,14 @@ impl Client {
         self.answer(self.signed(self.agent.post(self.url(path))).send_json(body))
     }
 
+    pub fn patch<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, CallError> {
+        self.answer(self.signed(self.agent.patch(self.url(path))).send_json(body))
+    }
+
     pub fn delete<T: DeserializeOwned>(
         &self,
         path: &str,

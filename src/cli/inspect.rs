@@ -40,6 +40,9 @@ pub(super) struct Args {
     #[arg(long, short = 'n', default_value_t = DEFAULT_LIMIT)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_LIMIT)))]
     limit: u16,
+    /// Show one record, with nothing of it cut
+    #[arg(long, requires = "offset")]
+    whole: bool,
 }
 
 fn milliseconds(text: &str) -> Result<u64, &'static str> {
@@ -53,9 +56,10 @@ fn milliseconds(text: &str) -> Result<u64, &'static str> {
 }
 
 pub(super) fn run(args: Args, client: &Client, format: Format) -> anyhow::Result<()> {
-    let Args { topic, cluster, partition, offset, since, until, regex, limit } = args;
+    let Args { topic, cluster, partition, offset, since, until, regex, limit, whole } = args;
     let (since_ms, until_ms, limit) = (since, until, Some(limit));
-    let query = Query { topic, cluster, partition, offset, since_ms, until_ms, regex, limit };
+    let query =
+        Query { topic, cluster, partition, offset, since_ms, until_ms, regex, limit, whole };
     let findings: Findings = client.post("inspect", &query)?;
     format.print(&findings, text)?;
     findings.warnings.iter().for_each(|warning| eprintln!("warning: {}", inert(warning)));
@@ -84,7 +88,13 @@ fn record(record: &Record) -> String {
     }
     let headers = record.headers.iter();
     lines.extend(headers.map(|h| format!("  header  {}={}", inert(&h.name), payload(&h.value))));
-    lines.push(format!("  value   {}", payload(&record.value)));
+    lines.extend(
+        (record.more_headers > 0).then(|| format!("  and {} more headers", record.more_headers)),
+    );
+    lines.push(match record.value {
+        None => "  value   null (a tombstone)".into(),
+        _ => format!("  value   {}", payload(&record.value)),
+    });
     lines.join("\n")
 }
 
@@ -100,7 +110,11 @@ fn utc(milliseconds: i64) -> String {
 
 fn payload(payload: &Option<Payload>) -> String {
     let Some(payload) = payload else { return "null".into() };
-    let mark = if payload.encoding == Encoding::Base64 { "base64:" } else { "" };
+    let (mark, text) = match &payload.escaped {
+        Some(text) => ("escaped:", text),
+        None if payload.encoding == Encoding::Base64 => ("base64:", &payload.data),
+        None => ("", &payload.data),
+    };
     let rest = payload.truncated.then(|| format!("… ({} in all)", size(payload.size as u64)));
-    format!("{mark}{}{}", inert(&payload.data), rest.unwrap_or_default())
+    format!("{mark}{}{}", inert(text), rest.unwrap_or_default())
 }

@@ -7,10 +7,12 @@ mod banner;
 mod certs;
 mod check;
 mod client;
+mod clients;
 mod demo;
 mod exit;
 mod failover;
 mod health;
+mod impact;
 mod inspect;
 mod logging;
 mod output;
@@ -52,6 +54,7 @@ enum Command {
     Check(check::Args),
     TestConnection(test_connection::Args),
     Status(status::Args),
+    Clients(clients::Args),
     Topics(topics::Args),
     Alias(alias::Args),
     Failover(failover::Args),
@@ -77,6 +80,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::TestConnection(args) => test_connection::run(args),
         Command::Status(args) => status::run(args),
+        Command::Clients(args) => clients::run(args),
         Command::Topics(args) => topics::run(args),
         Command::Alias(args) => alias::run(args),
         Command::Failover(args) => failover::run(args),

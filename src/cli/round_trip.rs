@@ -1,4 +1,5 @@
-//! One record, sent to a running bridge's producer range and read back from a consumer range.
+//! One record, sent to a running bridge's producer range and read back from a consumer range. A topic
+//! that is not the test's own is only read.
 
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -8,7 +9,7 @@ use tokio::time::sleep;
 use uuid::Uuid;
 
 use crate::admin::diagnose::{Check, Step};
-use crate::client::partitions::Layout;
+use crate::client::partitions::{Layout, Position};
 use crate::client::requests::metadata_request;
 use crate::client::topics::{self, NewTopic};
 use crate::client::{BrokerError, ClusterClient, PartitionLog};
@@ -18,10 +19,12 @@ use crate::topics::ClusterTopic;
 use crate::config::Cluster;
 use crate::kafka::{batch, records, unpack};
 
+/// Only a topic with this in its name is created, or written to.
+pub(super) const TEST_TOPIC: &str = "hermes-bridge-test";
 const PATIENCE: Duration = Duration::from_secs(15);
 const PARTITION: i32 = 0;
 const KEY: &[u8] = b"hermes-bridge test-connection";
-const OTHER_TOPIC: &str = "give --topic one that this client may write and read, by its full name";
+const OTHER_TOPIC: &str = "give --topic one that this client may read, by its full name";
 
 pub(super) async fn check(
     producer: &Cluster,
@@ -32,7 +35,17 @@ pub(super) async fn check(
     let mut check = Check { target: "record".into(), role, address, steps: Vec::new() };
     let topic = &ClusterTopic::new(topic.into())?;
     let (producer, began) = (ClusterClient::bootstrap(producer)?, Instant::now());
-    let found = provide(&producer, topic).await.map_err(|e| anyhow!("{e:#}; {OTHER_TOPIC}"));
+    if !topic.contains(TEST_TOPIC) {
+        return read_only(readers, topic).await;
+    }
+    let found = provide(&producer, topic).await;
+    if let Some(ResponseError::TopicAuthorizationFailed | ResponseError::ClusterAuthorizationFailed) =
+        found.as_ref().err().and_then(BrokerError::code)
+        && let Some(own) = any_topic(&producer).await
+    {
+        return read_only(readers, &own).await;
+    }
+    let found = found.map_err(|e| anyhow!("{e:#}; {OTHER_TOPIC}"));
     check.steps.push(Step::new("topic", began.elapsed(), found.map(Into::into)));
     if !check.is_ok() {
         return Ok(check);
@@ -73,6 +86,31 @@ pub(super) async fn check(
     }
     check.steps.push(received);
     Ok(check)
+}
+
+/// One that access rules let this client see.
+async fn any_topic(range: &ClusterClient) -> Option<ClusterTopic> {
+    let all = range.call(&metadata_request(None)).await.ok()?.topics.into_iter();
+    all.filter(|own| !own.is_internal)
+        .filter_map(|own| ClusterTopic::new(own.name?.to_string()).ok())
+        .min()
+}
+
+/// Fetches at the topic's end, so no record is read either.
+async fn read_only(readers: &[&Cluster], topic: &ClusterTopic) -> anyhow::Result<Check> {
+    let (client, began) = (ClusterClient::bootstrap(readers[0])?, Instant::now());
+    let read = async {
+        let layout = Layout::of(&client, [topic], |_, index| index == PARTITION).await?;
+        anyhow::ensure!(layout.partitions(topic)? > 0, "it does not exist");
+        let ends = layout.offsets_or_errors(Position::HighWatermark).await;
+        let (_, end) = ends.into_iter().next().context("it has no leader")?;
+        layout.log(topic, PARTITION)?.fetch(end?).await?;
+        Ok("nothing was written".to_owned())
+    };
+    let read = read.await.map_err(|e| anyhow!("{e:#}; {OTHER_TOPIC}"));
+    let (role, steps) =
+        (format!("on {}", readers[0].code), vec![Step::new("read", began.elapsed(), read)]);
+    Ok(Check { target: "topic".into(), role, address: topic.to_string(), steps })
 }
 
 /// Creates the topic if it is missing.

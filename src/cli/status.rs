@@ -9,12 +9,11 @@ use super::output::{Format, inert, rate, span, table};
 use super::target::Target;
 use crate::admin::traffic::{Series, Traffic};
 use crate::control::Warning;
-use crate::control::{ClusterStatus, Status};
+use crate::control::{ClusterStatus, LagReport, Status};
 
-/// Quota use is averaged over this many of the bridge's samples.
-const SAMPLES: usize = 5;
+const MOST_LAG_ROWS: usize = 10;
 
-/// Show the running bridge's ranges, brokers, quota use and reloads; exits with 1 if not ready
+/// Show the running bridge's ranges, brokers, lag, quota use and reloads; exits with 1 if not ready
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -32,6 +31,7 @@ struct Overview {
     #[serde(flatten)]
     status: Status,
     quotas: Vec<QuotaUse>,
+    lag: LagReport,
 }
 
 #[derive(Serialize)]
@@ -48,18 +48,21 @@ pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = args.target.client()?;
     let (status, traffic): (Status, Traffic) = (client.get("status")?, client.get("traffic")?);
     let quotas = traffic.series.into_iter().map(|series| {
-        let Series { scope, name, direction, limit, rates, total_bytes } = series;
-        let recent: u64 = rates.iter().rev().take(SAMPLES).sum();
-        let bytes_per_second = recent / rates.len().clamp(1, SAMPLES) as u64;
+        let Series { scope, name, direction, limit, rate: bytes_per_second, total_bytes, .. } =
+            series;
         QuotaUse { scope, name, direction, bytes_per_second, limit, total_bytes }
     });
-    let overview = Overview { status, quotas: quotas.collect() };
+    let overview = Overview { status, quotas: quotas.collect(), lag: client.get("lag")? };
     args.format.print(&overview, text)?;
     Ok(exit::verdict(overview.status.not_ready.is_none()))
 }
 
-fn text(Overview { status, quotas }: &Overview) -> String {
-    let state = status.not_ready.as_ref().map_or("ready".into(), |why| format!("NOT READY: {why}"));
+fn text(Overview { status, quotas, lag }: &Overview) -> String {
+    let state = match &status.not_ready {
+        Some(why) => format!("NOT READY: {why}"),
+        None if status.degraded.is_empty() => "ready".into(),
+        None => format!("ready, but degraded ({})", status.degraded.join("; ")),
+    };
     let uptime = span(status.now.saturating_sub(status.started_at));
     let mut parts = vec![inert(&format!("hermes-bridge {}, up {uptime}, {state}", status.version))];
 
@@ -72,6 +75,7 @@ fn text(Overview { status, quotas }: &Overview) -> String {
     parts.push(table(&["RANGE", "PORTS", "CLUSTER", "CONNECTIONS", "FOR"], ranges));
     parts.extend(status.clusters.iter().map(|one| cluster(one, status)));
 
+    parts.extend(lag_table(lag, status));
     let quotas = quotas.iter().map(|quota| {
         let share =
             quota.limit.map(|limit| format!("{}%", 100 * quota.bytes_per_second / limit.max(1)));
@@ -123,6 +127,27 @@ fn text(Overview { status, quotas }: &Overview) -> String {
         parts.push(table(&["ALIAS", "CLUSTER", "OLD TOPIC", "STATE"], rows));
     }
     parts.join("\n\n")
+}
+
+/// The copies that are furthest behind.
+fn lag_table(lag: &LagReport, status: &Status) -> Option<String> {
+    let behind =
+        Vec::from_iter(lag.topics.iter().filter(|copy| copy.groups.values().any(|lag| *lag > 0)));
+    let rows = behind.iter().take(MOST_LAG_ROWS).map(|copy| {
+        let slowest = copy.groups.iter().max_by_key(|(_, lag)| **lag);
+        [
+            copy.topic.clone(),
+            copy.cluster.clone(),
+            format!("{}{}", copy.unread, if copy.is_stranded { " STRANDED" } else { "" }),
+            copy.expires_at.map_or("-".into(), |at| span(at.saturating_sub(status.now))),
+            slowest.map(|(group, lag)| format!("{group}: {lag}")).unwrap_or_default(),
+        ]
+    });
+    let mut text = table(&["TOPIC", "CLUSTER", "UNREAD", "EXPIRES IN", "MOST LAG"], rows);
+    if behind.len() > MOST_LAG_ROWS {
+        text += &format!("\n  and {} more, which --json lists", behind.len() - MOST_LAG_ROWS);
+    }
+    (!behind.is_empty()).then_some(text)
 }
 
 pub(super) fn warnings(all: &[Warning]) -> String {

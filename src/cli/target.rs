@@ -28,7 +28,7 @@ pub(super) struct Target {
     token_file: Option<PathBuf>,
 }
 
-fn admin_address(text: &str) -> Result<String, &'static str> {
+pub(super) fn admin_address(text: &str) -> Result<String, &'static str> {
     let text = text.trim().trim_start_matches("http://").trim_end_matches('/');
     match text.parse::<ureq::http::uri::Authority>() {
         Ok(address) if address.port().is_some() && !text.contains('@') => Ok(text.into()),
@@ -46,6 +46,9 @@ pub(super) fn reachable(mut listen: SocketAddr) -> SocketAddr {
 }
 
 impl Target {
+    pub fn new(config: PathBuf, admin: Option<String>, token_file: Option<PathBuf>) -> Self {
+        Self { config: Some(config), admin, token_file }
+    }
     pub fn config(&self) -> anyhow::Result<Option<Directions>> {
         Ok(self.config.as_deref().map(Directions::load).transpose()?)
     }

@@ -1,5 +1,6 @@
 //! `test-connection`: from this machine to each broker, and through a running bridge.
 
+use super::round_trip::TEST_TOPIC;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,8 +29,9 @@ pub(super) struct Args {
     /// With --bridge: a Java client's properties, for TLS and the login
     #[arg(long, value_name = "FILE", requires = "bridge")]
     client_properties: Option<PathBuf>,
-    /// With --bridge: the topic that gets the test record; it is created if it is missing
-    #[arg(long, value_name = "NAME", requires = "bridge", default_value = "hermes-bridge-test")]
+    /// With --bridge: the topic to try. Only one with hermes-bridge-test in its name is created and
+    /// written to; any other is only read
+    #[arg(long, value_name = "NAME", requires = "bridge", default_value = TEST_TOPIC)]
     topic: String,
     #[command(flatten)]
     format: Format,
@@ -49,7 +51,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         crate::config::warnings(config)
             .iter()
             .for_each(|note| eprintln!("warning: {}", inert(note)));
-        checks.extend(diagnose::clusters(config).await?);
+        checks.extend(diagnose::clusters(config, &[]).await?);
     }
     if let Some(plan) = plan {
         checks.extend(plan.run().await?);

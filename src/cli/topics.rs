@@ -1,4 +1,4 @@
-//! `topics`: list, create, delete and rescan, over both clusters.
+//! `topics`: list, create, update, delete and rescan, over both clusters.
 
 use std::io;
 use std::process::ExitCode;
@@ -7,12 +7,12 @@ use anyhow::{bail, ensure};
 use serde_json::json;
 
 use super::client::Client;
-use super::output::{Format, inert, table};
+use super::output::{Format, inert, size, span, table};
 use super::target::Target;
 use super::{exit, inspect, status};
 use crate::control::{Status, TopicRow, Warning};
 
-/// List, create, copy, delete, rescan and inspect topics through the running bridge
+/// List, create, update, copy, delete, rescan and inspect topics through the running bridge
 ///
 /// A topic's name is the one that clients see, with or without snc.INSTANCE. in front.
 #[derive(clap::Args)]
@@ -47,6 +47,20 @@ Examples:
         /// [default: the cluster's]
         #[arg(long, short, value_parser = clap::value_parser!(i32).range(1..))]
         partitions: Option<i32>,
+    },
+    /// Add partitions to a topic or change its retention, on every cluster and within the limits
+    #[command(
+        after_help = "Examples:\n  hermes-bridge topics update orders --partitions 12 --retention 12h"
+    )]
+    #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+    Update {
+        name: String,
+        /// The new number, which cannot be lower
+        #[arg(long, short, group = "change", value_parser = clap::value_parser!(i32).range(1..))]
+        partitions: Option<i32>,
+        /// Such as 12h or 7d, or unlimited
+        #[arg(long, short, group = "change", value_name = "TIME", value_parser = retention_ms)]
+        retention: Option<i64>,
     },
     /// Make the failover copies that are missing, and give the second cluster's the first's settings
     ///
@@ -88,7 +102,7 @@ pub(super) fn run(Args { action, format, target }: Args) -> anyhow::Result<ExitC
     let client = target.client()?;
     match action {
         Action::List { search } => {
-            let mut rows: Vec<TopicRow> = client.get("topics")?;
+            let mut rows: Vec<TopicRow> = client.get("topics?settings=true")?;
             let search = search.unwrap_or_default().to_lowercase();
             rows.retain(|row| {
                 let texts = [&row.name, &row.cluster_name, &row.namespace];
@@ -100,6 +114,12 @@ pub(super) fn run(Args { action, format, target }: Args) -> anyhow::Result<ExitC
             let wanted = json!({ "name": name, "partitions": partitions });
             let rows: Vec<TopicRow> = client.post("topics", &wanted)?;
             format.print(&rows, |rows| format!("Created:\n{}", list(rows)))?;
+        }
+        Action::Update { name, partitions, retention } => {
+            let wanted =
+                json!({ "name": name, "partitions": partitions, "retention_ms": retention });
+            let rows: Vec<TopicRow> = client.patch("topics", &wanted)?;
+            format.print(&rows, |rows| format!("Updated:\n{}", list(rows)))?;
         }
         Action::Copy { name } => {
             let copied: Copied = client.post("copies", &json!({ "name": name }))?;
@@ -136,9 +156,24 @@ pub(super) fn run(Args { action, format, target }: Args) -> anyhow::Result<ExitC
     Ok(ExitCode::SUCCESS)
 }
 
+fn retention_ms(text: &str) -> Result<i64, &'static str> {
+    match text.trim().eq_ignore_ascii_case("unlimited") {
+        true => Ok(-1),
+        false => Ok(crate::config::duration(text)?.as_millis() as i64),
+    }
+}
+
 fn list(rows: &[TopicRow]) -> String {
-    let header = ["TOPIC", "CLUSTER", "NAME THERE", "PARTITIONS", "ALIAS", "NAMESPACE", "STATE"];
+    let mut header =
+        ["TOPIC", "CLUSTER", "NAME THERE", "PARTITIONS", "ALIAS", "NAMESPACE", "STATE"].to_vec();
+    if rows.iter().any(|row| row.settings.is_some()) {
+        header.extend(["RETENTION", "CLEANUP", "MAX MESSAGE"]);
+    }
     let cells = rows.iter().map(|row| {
+        let setting = |key: &str| row.settings.as_ref()?.get(key);
+        let number = |key| setting(key)?.parse::<i64>().ok();
+        let retention = number("retention.ms")
+            .map(|ms| u64::try_from(ms).map_or("unlimited".into(), |ms| span(ms / 1000)));
         [
             row.name.clone(),
             row.cluster.clone(),
@@ -147,6 +182,9 @@ fn list(rows: &[TopicRow]) -> String {
             if row.alias { "yes" } else { "-" }.into(),
             row.namespace.clone(),
             if row.active { "active" } else { "inactive" }.into(),
+            retention.unwrap_or_default(),
+            setting("cleanup.policy").cloned().unwrap_or_default(),
+            number("max.message.bytes").map(|bytes| size(bytes.unsigned_abs())).unwrap_or_default(),
         ]
     });
     table(&header, cells)

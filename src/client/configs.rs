@@ -31,9 +31,28 @@ pub(crate) async fn describe(
     topics: &[ClusterTopic],
     is_wanted: impl Fn(&str, bool) -> bool,
 ) -> anyhow::Result<HashMap<ClusterTopic, TopicConfig>> {
+    describe_keys(cluster, topics, None, is_wanted).await
+}
+
+/// The same for a few keys, which the brokers pick.
+pub(crate) async fn values(
+    cluster: &ClusterClient,
+    topics: &[ClusterTopic],
+    keys: &[&'static str],
+) -> anyhow::Result<HashMap<ClusterTopic, TopicConfig>> {
+    let keys = keys.iter().copied().map(StrBytes::from_static_str).collect();
+    describe_keys(cluster, topics, Some(keys), |_, _| true).await
+}
+
+async fn describe_keys(
+    cluster: &ClusterClient,
+    topics: &[ClusterTopic],
+    keys: Option<Vec<StrBytes>>,
+    is_wanted: impl Fn(&str, bool) -> bool,
+) -> anyhow::Result<HashMap<ClusterTopic, TopicConfig>> {
     let mut all = HashMap::new();
     for some in Vec::from_iter(BTreeSet::from_iter(topics)).chunks(TOPICS_AT_ONCE) {
-        let resources = some.iter().map(|topic| resource(TOPIC, topic.to_wire(), None));
+        let resources = some.iter().map(|topic| resource(TOPIC, topic.to_wire(), keys.clone()));
         let request = DescribeConfigsRequest::default().with_resources(resources.collect());
         let results = cluster.call(&request).await?.results.into_iter();
         for result in

@@ -27,7 +27,7 @@ pub(crate) struct Group {
     /// Both are empty unless the group was listed. A broker that names no kind has only classic groups.
     pub state: String,
     kind: String,
-    coordinator: BrokerAddr,
+    pub(super) coordinator: BrokerAddr,
     pool: Arc<Pool>,
 }
 
@@ -73,6 +73,15 @@ impl Group {
         !matches!(&*self.state, "Empty" | "Dead")
     }
 
+    pub fn is_share(&self) -> bool {
+        self.kind.eq_ignore_ascii_case("share")
+    }
+
+    pub(super) fn offers_version<R: Request>(&self, version: i16) -> bool {
+        let all = self.pool.versions(&self.coordinator);
+        all.is_some_and(|all| all.get(&R::KEY).is_some_and(|own| *own.end() >= version))
+    }
+
     /// All of its committed offsets.
     pub async fn offsets(&self) -> anyhow::Result<BTreeMap<Partition, i64>> {
         Ok(self
@@ -85,7 +94,7 @@ impl Group {
 
     pub async fn commits(&self) -> anyhow::Result<BTreeMap<Partition, Commit>> {
         let mut offsets = BTreeMap::new();
-        if self.kind == "share" {
+        if self.is_share() {
             return Ok(offsets);
         }
         let request =

@@ -2,6 +2,7 @@
 //! test what clients will get.
 
 mod cluster;
+mod commits;
 pub(crate) mod configs;
 mod group_changes;
 pub(crate) mod groups;
@@ -12,5 +13,6 @@ pub(crate) mod requests;
 pub(crate) mod topics;
 
 pub(crate) use cluster::{BrokerError, ClusterClient, check, is_passing};
+pub(crate) use commits::all_commits;
 pub(crate) use log::PartitionLog;
 pub(crate) use pool::Pool;

@@ -76,6 +76,7 @@ impl Pool {
                 Ok(_) => Ok(client.call_up_to(request, highest).await?),
                 Err(error) => Err(error),
             };
+            response.iter().for_each(|_| self.dialler.note_answer());
             self.with(broker, |own| {
                 own.idle.extend((own.idle.len() < self.max_idle).then_some(client))
             });

@@ -47,6 +47,13 @@ pub(crate) async fn create_one(cluster: &ClusterClient, topic: NewTopic) -> anyh
     create(cluster, &[topic]).await?.remove(0)
 }
 
+/// Fails if the topic could not be created. It creates nothing.
+pub(crate) async fn try_creation(cluster: &ClusterClient, topic: NewTopic) -> anyhow::Result<()> {
+    let results = send_creation(cluster, &[topic], true).await?.topics;
+    let mut results = results.iter().filter(|own| own.error_code != E::TopicAlreadyExists.code());
+    results.try_for_each(|result| check(result.error_code, result.error_message.as_ref()))
+}
+
 /// Every setting that a topic of this name would inherit. Nothing if the broker does not say.
 pub(crate) async fn inherited_config(
     cluster: &ClusterClient,

@@ -33,6 +33,14 @@ pub(crate) fn load_aliases(path: &Path, naming: &Naming) -> Result<Vec<Alias>, P
     parse_aliases(&reader::read_text(path, MAX_ALIAS_FILE)?, path, naming)
 }
 
+/// Whether the file is missing, or holds nothing at all.
+pub(crate) fn is_blank(path: &Path) -> bool {
+    match crate::disk::read_text(path, 1 << 20) {
+        Ok(text) => text.trim_start_matches('\u{feff}').trim().is_empty(),
+        Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+    }
+}
+
 pub(crate) fn parse_aliases(
     text: &str,
     path: &Path,

@@ -9,12 +9,13 @@ use ureq::http::Uri;
 
 use super::key::{Key, Place};
 use super::security::{Certificate, ClientCredentials, SentAs, Url, cas_in};
-use super::values::{File, FilePath, Flag, Number, Secret, Text, Time, ensure, values};
+use super::values::{File, FilePath, Flag, Number, Scalar, Secret, Text, Time, ensure, values};
 
 #[derive(serde::Deserialize)]
 pub(super) struct CatalogKeys {
     aliases_file: Key<FilePath>,
     sync_interval: Key<Interval>,
+    lag_interval: Key<IntervalOrOff>,
     instance: Key<InstanceKeys>,
 }
 
@@ -44,6 +45,11 @@ values! {
     Interval(Duration) = |time: Time| {
         ensure(time.as_millis() >= 100, "must be at least 100ms").map(|()| time.0)?
     };
+    IntervalOrOff(Option<Duration>) = |text: Scalar| {
+        let is_off = Place::current().is("off") || Place::current().is("false");
+        let time = (!is_off).then(|| super::units::duration(&text.0)).transpose()?;
+        ensure(time.is_none_or(|own| own.as_millis() >= 100), "must be at least 100ms").map(|()| time)?
+    };
     InstanceUrl(String) = |text: Text| instance_url(&text).ok_or(
         r#"must be an https address with no login or path, such as "https://acme.service-now.com""#,
     )?;
@@ -59,6 +65,8 @@ values! {
 pub(crate) struct CatalogSettings {
     pub aliases_file: Option<PathBuf>,
     pub sync_interval: Duration,
+    /// Nothing if the lag is not tracked.
+    pub lag_interval: Option<Duration>,
     pub instance: Option<TableApi>,
 }
 
@@ -67,6 +75,7 @@ impl CatalogSettings {
         Self {
             aliases_file: keys.aliases_file.get(),
             sync_interval: keys.sync_interval.or(Duration::from_mins(5)),
+            lag_interval: keys.lag_interval.or(Duration::from_secs(15)),
             instance: keys.instance.value.as_ref().map(|own| TableApi::read(&keys.instance, own)),
         }
     }

@@ -59,6 +59,7 @@ pub(super) fn read(keys: &LimitsKeys) -> (Limits, Rates) {
         compression: keys.compression.or(hermes.compression).unwrap_or(Codec::ALL.into()),
         max_partitions_per_topic: keys.max_partitions_per_topic.or(hermes.max_partitions_per_topic),
         max_partitions: keys.max_partitions.or(hermes.max_partitions),
+        max_namespace_partitions: None,
         retention: keys.retention.or(hermes.retention),
         max_throttle_wait: keys.max_throttle_wait.or(hermes.max_throttle_wait),
     };

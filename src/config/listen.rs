@@ -7,7 +7,7 @@ use super::bootstrap;
 use super::key::{Key, List, Place};
 use super::security::{AddressRange, Caps, ListenSecurity, ListenTlsKeys, LoginKeys};
 use super::values::{Flag, Number, OrUnlimited, Scalar, Size, Text, Time, ensure, values};
-use crate::policy::Limits;
+
 use crate::routing::{Endpoints, PortRange, Range, Sni};
 
 /// Each port takes a file descriptor from start-up on.
@@ -93,9 +93,9 @@ pub(crate) struct Listen {
 }
 
 impl Listen {
-    pub(super) fn read(keys: &ListenKeys, limits: &Limits) -> Self {
+    pub(super) fn read(keys: &ListenKeys, largest_message: Option<u64>) -> Self {
         let bind = keys.bind.or(Ipv4Addr::LOCALHOST);
-        let (max_request_size, memory_budget) = memory(keys, limits);
+        let (max_request_size, memory_budget) = memory(keys, largest_message);
         let caps = Caps {
             connections: keys.max_connections.or(20_000).unwrap_or(usize::MAX),
             // Behind NAT or a load balancer, all clients share one address.
@@ -232,10 +232,10 @@ fn port_range(text: &str) -> Result<PortRange, String> {
     }
 }
 
-fn memory(keys: &ListenKeys, limits: &Limits) -> (usize, usize) {
+fn memory(keys: &ListenKeys, largest_message: Option<u64>) -> (usize, usize) {
     // A request over the cap closes its connection, and clients retry that without end. So a
     // message somewhat over its limit must still fit, and get its error.
-    let least = 2 * limits.max_message_size.unwrap_or(0);
+    let least = 2 * largest_message.unwrap_or(0);
     let field = &keys.max_request_size;
     let request = field.or(least.max(16 << 20));
     if request < least {

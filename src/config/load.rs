@@ -1,8 +1,9 @@
 //! The ways to a config: a file, a text or the command line's flags.
 
+use super::changes::Written;
 use std::path::{Path, PathBuf};
 
-use super::aliases::load_aliases;
+use super::aliases::{is_blank, load_aliases};
 use super::key::Key;
 use super::naming;
 use super::problem::Problems;
@@ -25,7 +26,7 @@ pub(crate) fn load_with_aliases(path: &Path) -> Result<(Config, Vec<Alias>), Pro
     let mut aliases = Ok(Vec::new());
     let read = reader::read(&reader::read_text(path, MAX_TOML)?, path, |top, keys| {
         let config = Config::read(top, keys, path);
-        if let Some(file) = &config.catalog.aliases_file {
+        if let Some(file) = config.catalog.aliases_file.as_ref().filter(|file| !is_blank(file)) {
             aliases = load_aliases(file, &config.naming);
         }
         config
@@ -39,7 +40,7 @@ pub(crate) fn load_with_aliases(path: &Path) -> Result<(Config, Vec<Alias>), Pro
 /// `path` names the file in messages, and relative paths start at its folder.
 pub(crate) fn parse(text: &str, path: &Path) -> Result<Config, Problems> {
     let (config, files) = reader::read(text, path, |top, keys| Config::read(top, keys, path))?;
-    Ok(Config { files, ..config })
+    Ok(Config { files, written: Written::of(text), ..config })
 }
 
 /// The users file that a config names, which need not exist yet.

@@ -5,6 +5,7 @@ mod access;
 mod aliases;
 mod bootstrap;
 mod catalog;
+mod changes;
 mod cluster;
 mod deserializer;
 mod directions;
@@ -24,9 +25,12 @@ mod units;
 mod values;
 mod warnings;
 
-pub(crate) use aliases::{MAX_ALIAS_FILE, alias_name, alias_topic, load_aliases, parse_aliases};
+pub(crate) use aliases::{
+    MAX_ALIAS_FILE, alias_name, alias_topic, is_blank, load_aliases, parse_aliases,
+};
 pub(crate) use bootstrap::host;
 pub(crate) use catalog::{Authorization, TableApi};
+pub(crate) use changes::describe_changes;
 pub(crate) use cluster::Cluster;
 pub(crate) use directions::Directions;
 pub(crate) use listen::Listen;
@@ -35,8 +39,9 @@ pub(crate) use load::parse;
 pub(crate) use load::{client_security, from_flags, load, load_with_aliases, users_file};
 pub(crate) use operations::Log;
 pub(crate) use problem::Problems;
-pub(crate) use restart::needs_restart;
+pub(crate) use restart::{fixed_settings, needs_restart};
 pub(crate) use security::ClusterSecurity;
 pub(crate) use stamp::{Stamp, Stamps};
 pub(crate) use top::Config;
+pub(crate) use units::duration;
 pub(crate) use warnings::{certificates, warnings};

@@ -1,8 +1,10 @@
 //! The instance, the prefixes and `[[namespace]]`.
 
 use super::key::{Key, List};
-use super::values::{OrUnlimited, Rate, Text, TextOrEmpty, ensure, values};
-use crate::policy::Pattern;
+use super::limits::{Codecs, MessageSize, Partitions};
+use super::values::{OrUnlimited, Rate, Text, TextOrEmpty, Time, ensure, values};
+use crate::kafka::batch::Codec;
+use crate::policy::{Limits, Pattern};
 use crate::throttle::{QuotaScope, Rates};
 use crate::topics::{DEFAULT_NAMESPACE, Namespace, Naming, check_characters};
 
@@ -15,6 +17,11 @@ pub(super) struct NamespaceKeys {
     prefix: Key<Text>,
     produce_rate: Key<OrUnlimited<Rate>>,
     consume_rate: Key<OrUnlimited<Rate>>,
+    max_message_size: Key<OrUnlimited<MessageSize>>,
+    compression: Key<OrUnlimited<Codecs>>,
+    max_partitions_per_topic: Key<OrUnlimited<Partitions>>,
+    max_partitions: Key<OrUnlimited<Partitions>>,
+    retention: Key<OrUnlimited<Time>>,
 }
 
 values! {
@@ -58,6 +65,27 @@ pub(super) fn read_namespaces(all: &List<NamespaceKeys>, naming: &mut Naming) ->
         });
     }
     rates
+}
+
+/// Those of each namespace that has any of its own.
+pub(super) fn read_limits(all: &List<NamespaceKeys>, common: &Limits) -> Vec<(String, Limits)> {
+    let each = all.elements().filter_map(|(_, keys)| {
+        let own = Limits {
+            max_message_size: keys.max_message_size.or(common.max_message_size),
+            compression: keys
+                .compression
+                .or(common.compression.clone())
+                .unwrap_or(Codec::ALL.into()),
+            max_partitions_per_topic: keys
+                .max_partitions_per_topic
+                .or(common.max_partitions_per_topic),
+            max_namespace_partitions: keys.max_partitions.or(None),
+            retention: keys.retention.or(common.retention),
+            ..common.clone()
+        };
+        keys.name.get().zip(Some(own).filter(|own| own != common))
+    });
+    each.collect()
 }
 
 pub(super) fn client_prefix(instance: &str) -> Result<String, &'static str> {

@@ -1,53 +1,71 @@
 //! Which settings a running bridge cannot change.
 
+use std::collections::BTreeMap;
+use std::path::{PathBuf, absolute};
+
 use secrecy::ExposeSecret;
 
 use super::cluster::Cluster;
 use super::top::Config;
 use crate::routing::Range;
 
-/// The keys whose change from this config to `next` needs a restart.
-pub(crate) fn needs_restart(config: &Config, next: &Config) -> Vec<&'static str> {
-    macro_rules! differs {
-            ($($part:ident).+) => { config.$($part).+ != next.$($part).+ };
-        }
-    let ports = |range| config.listen.endpoints.ports(range) != next.listen.endpoints.ports(range);
-    let cluster = |differ: fn(&Cluster, &Cluster) -> bool| {
-        config.clusters.iter().zip(&next.clusters).any(|(now, next)| differ(now, next))
-    };
-    let [token, next_token] =
-        [config, next].map(|config| config.admin.token.as_ref().map(ExposeSecret::expose_secret));
-    let keys = [
-        ("instance", differs!(naming.client_prefix)),
-        ("topic_prefix", differs!(naming.topic_prefix)),
-        ("group_prefix", differs!(naming.group_prefix)),
-        ("unprefixed_topics", differs!(naming.unprefixed)),
-        ("failover_prefix", cluster(|a, b| a.code == b.code && a.prefix != b.prefix)),
-        ("state_dir", differs!(state_dir)),
-        ("listen.bind", differs!(listen.bind)),
-        ("listen.advertised_host", differs!(listen.endpoints.advertised_host)),
-        ("listen.producer", ports(Range::Producer)),
-        ("listen.consumer1", ports(Range::Consumer1)),
-        ("listen.consumer2", ports(Range::Consumer2)),
-        ("listen.unified", config.listen.endpoints.unified() != next.listen.endpoints.unified()),
-        ("listen.advertised_ports", differs!(listen.endpoints.advertised_ports)),
-        ("listen.sni", differs!(listen.endpoints.sni)),
-        ("listen.max_request_size", differs!(listen.max_request_size)),
-        ("listen.memory_budget", differs!(listen.memory_budget)),
-        ("listen.frame_timeout", differs!(listen.frame_timeout)),
-        ("listen.drain_timeout", differs!(listen.drain_timeout)),
-        ("listen.threads", differs!(listen.threads)),
-        ("clusters", config.clusters.len() != next.clusters.len()),
-        ("clusters.code", cluster(|a, b| a.code != b.code)),
-        ("clusters.broker_ports", cluster(|a, b| a.broker_ports != b.broker_ports)),
-        ("replicas.enabled", differs!(replicas.enabled)),
-        ("replicas.topic", differs!(naming.state_topic)),
-        ("replicas.share_quotas", differs!(replicas.share_quotas)),
-        ("admin.listen", differs!(admin.listen)),
-        ("admin.token", token != next_token),
-        ("log.format", differs!(log.json)),
-        ("log.level", differs!(log.level)),
-        ("log.audit_file", differs!(log.audit_file)),
-    ];
-    keys.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()
+/// Each such key but the admin token, with a text that changes when its value does.
+pub(crate) fn fixed_settings(config: &Config) -> BTreeMap<&'static str, String> {
+    let (naming, listen, endpoints) = (&config.naming, &config.listen, &config.listen.endpoints);
+    let each = |of: fn(&Cluster) -> String| Vec::from_iter(config.clusters.iter().map(of));
+    let path = |path: &Option<PathBuf>| path.as_ref().and_then(|path| absolute(path).ok());
+    let second = config.clusters.get(1).filter(|own| own.prefix != format!("{}.", own.code));
+    macro_rules! texts {
+        ($($key:literal: $value:expr,)*) => { [$(($key, format!("{:?}", $value))),*].into() };
+    }
+    texts! {
+        "instance": naming.client_prefix,
+        "topic_prefix": naming.topic_prefix,
+        "group_prefix": naming.group_prefix,
+        "unprefixed_topics": naming.unprefixed,
+        "failover_prefix": second.map(|own| &own.prefix),
+        "state_dir": path(&config.state_dir),
+        "listen.bind": listen.bind,
+        "listen.advertised_host": endpoints.advertised_host,
+        "listen.producer": endpoints.ports(Range::Producer),
+        "listen.consumer1": endpoints.ports(Range::Consumer1),
+        "listen.consumer2": endpoints.ports(Range::Consumer2),
+        "listen.unified": endpoints.unified(),
+        "listen.advertised_ports": endpoints.advertised_ports,
+        "listen.sni": endpoints.sni,
+        "listen.max_request_size": listen.max_request_size,
+        "listen.memory_budget": listen.memory_budget,
+        "listen.frame_timeout": listen.frame_timeout,
+        "listen.drain_timeout": listen.drain_timeout,
+        "listen.threads": listen.threads,
+        "clusters": config.clusters.len(),
+        "clusters.code": each(|own| own.code.clone()),
+        "clusters.broker_ports": each(|own| format!("{:?}", own.broker_ports)),
+        "replicas.enabled": config.replicas.enabled,
+        "replicas.topic": naming.state_topic,
+        "replicas.share_quotas": config.replicas.share_quotas,
+        "admin.listen": config.admin.listen,
+        "log.format": config.log.json,
+        "log.level": config.log.level,
+        "log.audit_file": path(&config.log.audit_file),
+    }
+}
+
+/// The keys in which `next` differs from the running bridge's [`fixed_settings`]. With the running
+/// config itself, the admin token counts too.
+pub(crate) fn needs_restart(
+    fixed: impl Fn(&str) -> Option<String>,
+    running: Option<&Config>,
+    next: &Config,
+) -> Vec<&'static str> {
+    let differs = |(key, value): &(&str, String)| fixed(key).is_some_and(|own| own != *value);
+    let mut keys =
+        Vec::from_iter(fixed_settings(next).into_iter().filter(differs).map(|(key, _)| key));
+    if keys.contains(&"clusters") {
+        keys.retain(|key| !key.starts_with("clusters."));
+    }
+    let token =
+        |config: &Config| config.admin.token.as_ref().map(|own| own.expose_secret().to_owned());
+    keys.extend(running.filter(|own| token(own) != token(next)).map(|_| "admin.token"));
+    keys
 }

@@ -87,6 +87,7 @@ pub(crate) struct Config {
     /// The config file, certificates, stores and secrets, as they were when they were read. The
     /// alias file is not among them.
     pub files: Stamps,
+    pub(super) written: super::changes::Written,
 }
 
 impl Config {
@@ -101,7 +102,9 @@ impl Config {
         };
         let namespace_rates = naming::read_namespaces(&keys.namespace, &mut naming);
         let (limits, bridge_rates) = limits::read(&keys.limits);
-        let listen = Listen::read(&keys.listen, &limits);
+        let namespace_limits = naming::read_limits(&keys.namespace, &limits);
+        let sizes = namespace_limits.iter().map(|(_, own)| own).chain([&limits]);
+        let listen = Listen::read(&keys.listen, sizes.filter_map(|own| own.max_message_size).max());
         let clusters = cluster::read_all(top, &keys.clusters, keys.failover_prefix.get(), &listen);
         let passes_through = || clusters.iter().map(|cluster| cluster.security.is_passthrough());
 
@@ -128,6 +131,7 @@ impl Config {
         }
         let rules = Rules {
             limits,
+            namespace_limits,
             access: access::read_all(&keys.access, &naming, provable),
             has_logins: logins.is_some(),
             consumer2_shared: keys.consumer2_mode.value == Some(Consumer2Mode::Shared),
@@ -173,6 +177,7 @@ impl Config {
             listen,
             clusters,
             files: Stamps::new(),
+            written: Default::default(),
         }
     }
 }

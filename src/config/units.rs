@@ -44,7 +44,7 @@ pub(super) fn rate(text: &str) -> Result<u64, &'static str> {
     size(amount.trim()).map_err(|error| if error == NO_SIZE { NO_RATE } else { error })
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
         return Err(r#""M" may mean minutes or months; write "min" or "months""#);
     }

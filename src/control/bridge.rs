@@ -14,7 +14,7 @@ use super::reload::Watcher;
 use super::shared::Control;
 use super::store::Store;
 use super::{
-    aliases, catalog, copies, health, lookups, moves, reload, replicas, side, starts, store,
+    aliases, catalog, copies, health, lag, lookups, moves, reload, replicas, side, starts, store,
     unified,
 };
 use crate::clock;
@@ -98,6 +98,7 @@ impl Bridge {
             tasks.spawn(name, task);
         }
         tasks.spawn("reload", reload::run(control.clone(), watcher));
+        tasks.spawn("lag", lag::run(control.clone()));
         tasks.spawn("aliases", aliases::run(control.clone()));
         if let Some(store) = &store {
             tasks.spawn("store", store::run(control.clone(), store.clone()));

@@ -8,6 +8,7 @@ mod bridge;
 mod catalog;
 mod copies;
 mod health;
+mod lag;
 mod lookups;
 mod moves;
 pub(crate) mod operator;
@@ -25,6 +26,8 @@ mod worker;
 pub(crate) use bridge::Bridge;
 #[cfg(test)]
 pub(crate) use bridge::cluster_tasks;
+pub(crate) use lag::LagReport;
 pub(crate) use reload::reload;
+pub(crate) use replicas::check_state_topic;
 pub(crate) use report::status::{AliasRow, ClusterStatus, Status, TopicRow, Warning};
 pub(crate) use shared::Control;

@@ -6,11 +6,13 @@ use anyhow::{Context, bail, ensure};
 use futures_util::future::join_all;
 use tracing::{info, warn};
 
-use super::lookups::{NotCreated, create};
+use super::lookups::{NotCreated, claim, create};
 use super::shared::Control;
 use super::state::{ClusterState, ControlState};
 use super::{catalog, copies, unified};
-use crate::client::topics;
+use crate::client::{configs, topics};
+use crate::clock;
+use crate::session::Altered;
 use crate::topics::{ClusterTopic, Topic};
 
 /// Whoever holds the admin token.
@@ -48,6 +50,72 @@ pub(crate) async fn create_topic(
         Some(Err(why)) => bail!("cannot create {name}: {why}"),
         _ => Ok(()),
     }
+}
+
+/// Changes one copy, from where the change reaches the other, also one that is down now.
+pub(crate) async fn update_topic(
+    control: &Control,
+    name: &str,
+    partitions: Option<i32>,
+    retention_ms: Option<i64>,
+) -> anyhow::Result<()> {
+    ensure!(
+        partitions.is_some() || retention_ms.is_some(),
+        "give the partitions, the retention or both"
+    );
+    let (active, last) = (control.state().active(), control.syncs.len() - 1);
+    let holds_it = |cluster: &usize| {
+        control.is_answering(*cluster)
+            && topic(control, *cluster, name).is_ok_and(|own| own.exists())
+    };
+    let cluster = [active, last - active].into_iter().find(holds_it).unwrap_or(active);
+    let wanted = partitions
+        .map(|count| anyhow::Ok((topic(control, cluster, name)?.pair_name.clone(), count)));
+    ensure!(
+        claim(control, &Vec::from_iter(wanted.transpose()?)).await,
+        "another replica does not answer; try again"
+    );
+    catalog::sync(control, cluster).await?;
+
+    let (topic, routing, client) =
+        (topic(control, cluster, name)?, control.routing(), control.client(cluster));
+    ensure!(topic.exists(), "there is no topic {name}");
+    let (view, limits) = (&routing.clusters[cluster], routing.rules.limits_of(&topic.namespace));
+    let mut read = configs::overrides(&client, std::slice::from_ref(&topic.cluster)).await?;
+    let before =
+        read.remove(&topic.cluster).context("the bridge may not read the topic's settings")?;
+    let change = retention_ms.map(|ms| ("retention.ms".to_owned(), ms.to_string()));
+    let after = before.clone().into_iter().chain(change.clone()).collect();
+    limits.check_retention(name, Some(&before), &after)?;
+
+    let audit = |api, changes: String| {
+        info!(target: "audit", event = "topic_admin", identity = IDENTITY, api, topic = name, cluster = %view.code, changes, "topic changed");
+    };
+    if let Some(count) = partitions.filter(|count| *count != topic.partitions) {
+        ensure!(
+            count > topic.partitions,
+            "{name} has {} partitions, and Kafka cannot take any away",
+            topic.partitions
+        );
+        view.reservations.reserve(
+            None,
+            limits,
+            &view.directory,
+            &topic,
+            count,
+            clock::instant(),
+        )?;
+        topics::grow(&client, &topic.cluster, count).await?;
+        audit("CreatePartitions", format!("partitions: {} -> {count}", topic.partitions));
+        copies::note_grown(control, cluster, std::slice::from_ref(&topic)).await;
+    }
+    if let Some((key, value)) = change {
+        let altered = Altered { topic, before, changes: [(key, Some(value))].into() };
+        configs::alter(&client, &altered.topic.cluster, altered.changes.clone()).await?;
+        audit("IncrementalAlterConfigs", altered.describe());
+        copies::note_altered(control, cluster, &[altered]).await;
+    }
+    Ok(())
 }
 
 /// Makes the missing copies of one topic or of all, and gives the second cluster's the settings of
@@ -125,7 +193,7 @@ pub(crate) async fn fail_over(control: &Control, code: Option<&str>) -> anyhow::
         let cluster = switch_target(state, code)?;
         let (from, to) = (&state.clusters[state.active()].code, &state.clusters[cluster]);
         if !behind.is_empty() {
-            warn!(groups = ?behind, "these groups had not committed the old cluster's end, and may get a key's records out of order");
+            warn!(groups = behind.join(", "), "these groups had not committed the old cluster's end, and may get a key's records out of order");
         }
         state.behind_at_switch = behind;
         let pinned = code.is_some();

@@ -58,6 +58,7 @@ impl Network {
 pub(crate) struct Control {
     pub proxy: Arc<ProxyShared>,
     pub metrics: Arc<Metrics>,
+    pub lag: ArcSwap<super::lag::LagReport>,
     pub(super) started_at: u64,
     pub(super) network: ArcSwap<Network>,
     /// One for each cluster.
@@ -102,6 +103,7 @@ impl Control {
         let control = Self {
             proxy,
             metrics,
+            lag: ArcSwap::default(),
             started_at: clock::now().unix,
             network: ArcSwap::from_pointee(network),
             syncs: state.clusters.iter().map(|_| SyncTurns::default()).collect(),
@@ -139,7 +141,7 @@ impl Control {
         self.routing().clusters[cluster].directory.by_pair_name(pair_name)
     }
 
-    pub(super) fn is_answering(&self, cluster: usize) -> bool {
+    pub fn is_answering(&self, cluster: usize) -> bool {
         self.state().clusters[cluster].is_answering()
     }
 

@@ -1,7 +1,7 @@
 //! Headers, and the checked way between frames and typed messages.
 
 use bytes::{Buf, BufMut, Bytes};
-use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message, Request};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 use uuid::Uuid;
 
 use super::apis::Api;
@@ -46,7 +46,7 @@ pub(crate) fn decode_request<R: Request>(
     head: RequestHead,
 ) -> Result<(R, Bytes), Malformed> {
     let body = body(frame, 10 + head.client_id.len(), R::header_version(head.version) >= 2)?;
-    decode(R::KEY, head.version, Api::request_shape, body, MAX_REQUEST_ELEMENTS)
+    decode::<R, _>(head.version, Api::request_shape, body, MAX_REQUEST_ELEMENTS)
 }
 
 /// Decodes the response in `frame`. Also returns the bytes that its fields are slices of.
@@ -55,26 +55,26 @@ pub(crate) fn decode_response<R: Request>(
     version: i16,
 ) -> Result<(R::Response, Bytes), Malformed> {
     let body = body(frame, 4, R::Response::header_version(version) >= 1)?;
-    decode(R::KEY, version, Api::response_shape, body, MAX_RESPONSE_ELEMENTS)
+    decode::<R, _>(version, Api::response_shape, body, MAX_RESPONSE_ELEMENTS)
 }
 
-/// The nearest version that the codec has.
-pub(crate) fn codec_version<M: Message>(version: i16) -> i16 {
+/// The nearest version that the codec has. It has some responses without their requests.
+pub(crate) fn codec_version<M: Request>(version: i16) -> i16 {
     version.clamp(M::VERSIONS.min, M::VERSIONS.max)
 }
 
-fn decode<M: Decodable + Message>(
-    key: i16,
+fn decode<R: Request, M: Decodable>(
     version: i16,
     shape: impl FnOnce(&Api, i16) -> Option<&Shape>,
     body: Bytes,
     max_elements: usize,
 ) -> Result<(M, Bytes), Malformed> {
+    let key = R::KEY;
     let known = Api::find(key).and_then(|api| Some((api.name, shape(api, version)?)));
     let (api, shape) = known.ok_or(Malformed::Unsupported { key, version })?;
     let decoded = shape.check(body, max_elements).and_then(|body| {
         let body = if shape.differs { convert::to_codec(shape, &body)?.into() } else { body };
-        let decoded = M::decode(&mut body.clone(), codec_version::<M>(version));
+        let decoded = M::decode(&mut body.clone(), codec_version::<R>(version));
         Ok((decoded.map_err(Malformed::codec)?, body))
     });
     decoded.map_err(|cause| Malformed::Within { api, version, cause: cause.into() })
@@ -108,7 +108,7 @@ pub(crate) fn encode_request<R: Request>(
     if R::header_version(head.version) >= 2 {
         out.put_u8(0);
     }
-    put_body(&mut out, request, R::KEY, head.version, Api::request_shape, &|_| Uuid::nil())?;
+    put_body::<R>(&mut out, request, head.version, Api::request_shape, &|_| Uuid::nil())?;
     Ok(out.finish())
 }
 
@@ -122,20 +122,19 @@ pub(crate) fn encode_response_to<R: Request>(
     id_of: &dyn Fn(&str) -> Uuid,
 ) -> Result<Frame, Malformed> {
     let mut out = response_head::<R::Response>(version, correlation_id, sources, patches);
-    put_body(&mut out, response, R::KEY, version, Api::response_shape, id_of)?;
+    put_body::<R>(&mut out, response, version, Api::response_shape, id_of)?;
     Ok(out.finish())
 }
 
-fn put_body<M: Encodable + Message>(
+fn put_body<R: Request>(
     out: &mut Builder,
-    message: &M,
-    key: i16,
+    message: &impl Encodable,
     version: i16,
     shape: impl FnOnce(&Api, i16) -> Option<&Shape>,
     id_of: &dyn Fn(&str) -> Uuid,
 ) -> Result<(), Malformed> {
-    let known = codec_version::<M>(version);
-    let shape = (known != version).then(|| shape(Api::find(key)?, version)).flatten();
+    let known = codec_version::<R>(version);
+    let shape = (known != version).then(|| shape(Api::find(R::KEY)?, version)).flatten();
     let Some(shape) = shape.filter(|shape| shape.differs) else {
         return message.encode(out, known).map_err(Malformed::codec);
     };

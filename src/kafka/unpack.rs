@@ -9,7 +9,7 @@ use super::batch::{Batch, Codec, HEADER_LEN};
 use super::cursor::{Cursor, Malformed};
 
 const MAX_INFLATED: usize = 32 << 20;
-const MAX_HEADERS: usize = 100;
+const MAX_HEADERS: usize = 10_000;
 /// Java's snappy puts this and two version numbers before its blocks.
 const XERIAL: &[u8] = b"\x82SNAPPY\0";
 
@@ -19,7 +19,8 @@ pub(crate) struct Stored<'a> {
     pub timestamp_ms: i64,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
-    /// The first hundred.
+    pub header_count: usize,
+    /// The first ten thousand.
     pub headers: Vec<(&'a [u8], Option<&'a [u8]>)>,
 }
 
@@ -78,14 +79,17 @@ pub(crate) fn records<'a>(
         let _attributes = record.u8()?;
         let (time, offset) = (signed(record.varint(10)?), signed(record.varint(5)?));
         let (key, value) = (bytes(&mut record)?, bytes(&mut record)?);
-        let count = (record.size()? / 2).min(MAX_HEADERS);
+        let header_count = record.size()? / 2;
         let header = |_| Ok((bytes(&mut record)?.unwrap_or_default(), bytes(&mut record)?));
         Ok(Stored {
             offset: batch.base_offset().saturating_add(offset),
             timestamp_ms: batch.timestamp(time),
             key,
             value,
-            headers: (0..count).map(header).collect::<Result<_, Malformed>>()?,
+            header_count,
+            headers: (0..header_count.min(MAX_HEADERS))
+                .map(header)
+                .collect::<Result<_, Malformed>>()?,
         })
     })
 }

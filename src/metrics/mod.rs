@@ -126,6 +126,10 @@ impl Metrics {
 
     pub fn reload(&self, source: &'static str, ok: bool) {
         self.count_result(RELOADS, ("source", source), ok);
+        self.last_reload(source, ok);
+    }
+
+    pub fn last_reload(&self, source: &'static str, ok: bool) {
         self.recorder.set(LAST_RELOAD_FAILED, &[("source", source)], !ok);
     }
 

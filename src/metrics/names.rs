@@ -32,6 +32,10 @@ names! { "hermes_bridge_":
     CATALOG_TOPICS "catalog_topics" "Active topics in the catalog.";
     CATALOG_LAST_SYNC "catalog_last_sync_timestamp_seconds" "When a sync last succeeded.";
     CATALOG_SYNCS "catalog_syncs_total" "Catalog syncs, by result.";
+    CONSUMER_LAG "consumer_lag_records" "Records that a group has yet to read on a cluster.";
+    UNREAD "unread_records" "Records that no group has read.";
+    STRANDED "stranded_records" "Unread records on a copy that the topic's groups do not read.";
+    UNREAD_EXPIRY "unread_expiry_seconds" "Time until retention can delete the oldest unread record.";
     ALIASES "aliases" "Aliases, by state.";
     WARNINGS "warnings" "What needs an operator although the bridge runs, by kind.";
     RELOADS "reloads_total" "Reloads, by source and result.";

@@ -62,6 +62,12 @@ pub(crate) struct ClientLogin {
     pub expires: Option<std::time::Instant>,
 }
 
+impl Credentials {
+    pub fn has_certificate(&self) -> bool {
+        !self.chain.is_empty()
+    }
+}
+
 impl AcceptedClient {
     /// The name that the client gave in its TLS handshake.
     pub fn server_name(&self) -> Option<&str> {
@@ -140,8 +146,11 @@ impl ClientAcceptor {
     pub async fn admit(&self, tcp: TcpStream, peer: SocketAddr) -> Result<AcceptedClient, Error> {
         let shown = Shown::default();
         let entered = self.in_time(self.enter(tcp, peer, &shown)).await;
-        // A refused certificate proves nothing, so its name stays out of the identity.
-        let stream = entered.map_err(|fault| refuse(fault, peer, None))?;
+        let stream = entered.map_err(|fault| {
+            // Any other refused certificate proves nothing, so its name stays out of the identity.
+            let revoked = shown.get().filter(|_| fault.kind == Kind::Revoked);
+            refuse(fault, peer, revoked.and_then(|own| own.names.first()).map(String::as_str))
+        })?;
 
         let mut identity = Identity(shown.get().map(|own| own.names.clone()).unwrap_or_default());
         if self.logins().is_some() {
@@ -229,7 +238,8 @@ impl ClientAcceptor {
         }
         Err(tls_failure::CLIENT.explain(&error, shown.get()).unwrap_or_else(|| {
             Kind::Tls.because(
-                "the client left during the TLS handshake; check that its truststore holds the CA \
+                "the client left during the TLS handshake, as one does that stops or starts over; if it \
+                 keeps on, check that its truststore holds the CA \
                  of the bridge's certificate, and that the certificate names the host it dials",
             )
         }))
@@ -277,7 +287,7 @@ fn hung_up() -> Fault {
 
 fn refuse(fault: Fault, peer: SocketAddr, holder: Option<&str>) -> Error {
     let detail = fault.text.clone();
-    let error = fault.on_client(peer);
+    let error = fault.on_client(peer, holder);
     if !error.is_hang_up() {
         let (identity, reason) = (holder.unwrap_or("anonymous"), error.reason());
         info!(target: "audit", event = "refusal", identity, %peer, reason, detail);

@@ -28,6 +28,7 @@ pub(crate) struct BrokerConnection {
     versions: Versions,
     login: Option<(Arc<Account>, Login)>,
     calls: i32,
+    are_settings_right: bool,
 }
 
 impl BrokerConnection {
@@ -37,8 +38,9 @@ impl BrokerConnection {
         stream: Stream,
         versions: Versions,
         login: Option<(Arc<Account>, Login)>,
+        are_settings_right: bool,
     ) -> Self {
-        Self { side, host, stream, versions, login, calls: 0 }
+        Self { side, host, stream, versions, login, calls: 0, are_settings_right }
     }
 
     pub fn versions(&self) -> &BTreeMap<i16, RangeInclusive<i16>> {
@@ -83,7 +85,11 @@ impl BrokerConnection {
         self.calls = self.calls.wrapping_add(1);
         wire::call(&mut self.stream, request, version, self.calls).await.map_err(|mut fault| {
             // A SASL port answers ApiVersions, and hangs up on whatever comes next.
-            if fault.kind == Kind::HungUp && self.calls == 1 && self.login.is_none() {
+            if fault.kind == Kind::HungUp
+                && self.calls == 1
+                && self.login.is_none()
+                && !self.are_settings_right
+            {
                 fault.text += " at the first request, as a port that demands a SASL login does; \
                     add `[clusters.sasl]` if it is one";
             }

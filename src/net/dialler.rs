@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
@@ -28,12 +29,17 @@ const DEADLINE: Duration = Duration::from_secs(5);
 /// The head start of each of a name's addresses over the next (RFC 8305).
 const STAGGER: Duration = Duration::from_millis(250);
 
+const CRASHED: &str =
+    "the broker closed the connection, so it has crashed or is stopping; see its log";
+
 pub(crate) struct Dialler {
     code: String,
     proxy: Option<Proxy>,
     tls_client: Option<TlsClient>,
     account: Option<Arc<Account>>,
     is_passthrough: bool,
+    /// Whether a broker has answered a request under these settings.
+    has_worked: AtomicBool,
 }
 
 /// A connection that is ready for a client's requests.
@@ -53,6 +59,7 @@ pub(crate) struct Step {
 struct Attempt {
     side: String,
     host: String,
+    are_settings_right: bool,
     deadline: Instant,
     steps: Vec<Step>,
 }
@@ -72,7 +79,10 @@ impl Attempt {
             Err(Kind::Timeout
                 .because(format!("no answer in {limit} s, at the {name} step; {hint}")))
         });
-        let done = done.map_err(|fault| fault.on(&self.side));
+        let done = done.map_err(|fault| match fault.may_be_crash && self.are_settings_right {
+            true => Kind::Unreachable.because(CRASHED).on(&self.side),
+            false => fault.on(&self.side),
+        });
         let outcome = done.as_ref().map(|(_, words)| words.clone()).map_err(Error::clone);
         self.steps.push(Step { name, took: started.elapsed(), outcome });
         done.map(|(value, _)| value)
@@ -89,6 +99,7 @@ impl Dialler {
             tls_client: tls_client.map_err(|fault| fault.on(format_args!("cluster {code}")))?,
             account: security.sasl.as_ref().map(|sasl| Arc::new(Account::new(sasl))),
             is_passthrough: security.is_passthrough(),
+            has_worked: false.into(),
         })
     }
 
@@ -108,6 +119,10 @@ impl Dialler {
         stream: &mut Stream,
     ) -> Result<Option<Login>, Error> {
         log_in(self.account.as_ref(), stream, &mut self.attempt(broker)).await
+    }
+
+    pub fn note_answer(&self) {
+        self.has_worked.store(true, Relaxed);
     }
 
     /// A connection of the bridge's own.
@@ -137,6 +152,7 @@ impl Dialler {
         Attempt {
             side,
             host: broker.host.clone(),
+            are_settings_right: self.has_worked.load(Relaxed),
             deadline: clock::instant() + DEADLINE,
             steps: Vec::new(),
         }
@@ -161,6 +177,7 @@ impl Dialler {
             stream,
             versions,
             self.account.clone().zip(login),
+            attempt.are_settings_right,
         ))
     }
 
@@ -238,16 +255,18 @@ async fn secure(
     let connect = TlsConnector::from(tls_client.config(shown.clone())?).connect(name, tcp);
     let tls = connect.await.map_err(|error| {
         tls_failure::BROKER.explain(&error, shown.get()).unwrap_or_else(|| {
-            Kind::Tls.because(match shown.get() {
-                None => {
-                    "the broker hung up on the TLS handshake, as a plaintext port does; use \
+            Kind::Tls
+                .because(match shown.get() {
+                    None => {
+                        "the broker hung up on the TLS handshake, as a plaintext port does; use \
                     the broker's TLS port, or remove `[clusters.tls]`"
-                }
-                Some(_) => {
-                    "the broker hung up late in the TLS handshake, as it does when it \
+                    }
+                    Some(_) => {
+                        "the broker hung up late in the TLS handshake, as it does when it \
                     refuses a client certificate; check the one in `[clusters.tls]`"
-                }
-            })
+                    }
+                })
+                .or_crash()
         })
     })?;
     let version = tls.get_ref().1.protocol_version().and_then(|version| version.as_str());
@@ -278,7 +297,8 @@ fn closed_at_once(fault: Fault) -> Fault {
             "{}; check that `[clusters.tls]` and `[clusters.sasl]` match the security protocol of \
              its port, and whether it demands a client certificate",
             fault.text
-        )),
+        ))
+        .or_crash(),
         _ => fault,
     }
 }

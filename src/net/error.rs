@@ -22,21 +22,37 @@ pub(super) enum Kind {
 pub(super) struct Fault {
     pub kind: Kind,
     pub text: String,
+    pub may_be_crash: bool,
 }
 
 impl Kind {
     pub(super) fn because(self, text: impl Into<String>) -> Fault {
-        Fault { kind: self, text: text.into() }
+        Fault { kind: self, text: text.into(), may_be_crash: false }
     }
 }
 
 impl Fault {
     pub fn on(self, side: impl Display) -> Error {
-        Error { kind: self.kind, side: side.to_string(), cause: self.text, is_clients: false }
+        Error {
+            kind: self.kind,
+            side: side.to_string(),
+            cause: self.text,
+            is_clients: false,
+            holder: None,
+        }
     }
 
-    pub fn on_client(self, peer: impl Display) -> Error {
-        Error { is_clients: true, ..self.on(format_args!("client {peer}")) }
+    /// For a broker that hung up, where the text can only guess at a setting.
+    pub fn or_crash(self) -> Self {
+        Self { may_be_crash: true, ..self }
+    }
+
+    pub fn on_client(self, peer: impl Display, holder: Option<&str>) -> Error {
+        Error {
+            is_clients: true,
+            holder: holder.map(Into::into),
+            ..self.on(format_args!("client {peer}"))
+        }
     }
 }
 
@@ -47,9 +63,14 @@ pub(crate) struct Error {
     side: String,
     cause: String,
     is_clients: bool,
+    holder: Option<String>,
 }
 
 impl Error {
+    /// The name of a client that was refused although it showed one.
+    pub fn holder(&self) -> Option<&str> {
+        self.holder.as_deref()
+    }
     /// The message less its side.
     pub fn cause(&self) -> &str {
         &self.cause

@@ -17,6 +17,8 @@ pub(crate) struct Limits {
     pub compression: Vec<Codec>,
     pub max_partitions_per_topic: Option<u64>,
     pub max_partitions: Option<u64>,
+    /// A namespace's total, which holds beside the cluster's.
+    pub max_namespace_partitions: Option<u64>,
     pub retention: Option<Duration>,
     /// How long a quota may keep a request waiting, if its client would time out.
     pub max_throttle_wait: Option<Duration>,
@@ -30,6 +32,7 @@ impl Default for Limits {
             compression: vec![Codec::None, Codec::Gzip, Codec::Lz4],
             max_partitions_per_topic: Some(32),
             max_partitions: Some(960),
+            max_namespace_partitions: None,
             retention: Some(Duration::from_secs(36 * 3600)),
             // librdkafka's `socket.timeout.ms` is 60 s.
             max_throttle_wait: Some(Duration::from_secs(45)),
@@ -85,7 +88,7 @@ impl Limits {
         }
     }
 
-    /// Checks a topic's config. A change that leaves retention as it was `before` always passes,
+    /// Checks a topic's config. A change that keeps or shortens the retention from `before` passes,
     /// since the topic may be older than the bridge.
     pub fn check_retention(
         &self,
@@ -103,7 +106,12 @@ impl Limits {
             });
         }
         let asked = after.get(RETENTION);
-        if before.is_some_and(|old| !is_exempt(topic, old) && old.get(RETENTION) == asked) {
+        // For ever is -1, which is then the greatest.
+        let length = |text: Option<&String>| text?.trim().parse::<i64>().ok().map(|ms| ms as u64);
+        let is_no_longer = |had| {
+            had == asked || length(asked).zip(length(had)).is_some_and(|(new, old)| new <= old)
+        };
+        if before.is_some_and(|old| !is_exempt(topic, old) && is_no_longer(old.get(RETENTION))) {
             return Ok(());
         }
         let asked = match asked.map(|text| text.trim().parse::<i64>()) {

@@ -76,6 +76,10 @@ pub(crate) enum Refusal {
          as many, or delete that copy too"
     )]
     UnequalCopies { asked: i32, existing: i32 },
+    #[error(
+        "{total} partitions in the namespace {namespace} are over its `max_partitions` of {limit}"
+    )]
+    NamespacePartitions { namespace: String, total: u64, limit: u64 },
     #[error("the bridge could not read from the cluster what it needs to check its limits")]
     Unchecked,
     #[error("an earlier batch may still be on its way; the client will send them again in order")]
@@ -147,7 +151,9 @@ impl Refusal {
             Self::TooLarge { .. } => (E::RecordListTooLarge, "max_message_size"),
             Self::Codec { .. } => (E::UnsupportedCompressionType, "compression"),
             Self::TopicPartitions { .. } => (E::PolicyViolation, "max_partitions_per_topic"),
-            Self::TotalPartitions { .. } => (E::PolicyViolation, "max_partitions"),
+            Self::TotalPartitions { .. } | Self::NamespacePartitions { .. } => {
+                (E::PolicyViolation, "max_partitions")
+            }
             Self::Retention { .. } => (E::PolicyViolation, "retention"),
             Self::CopyOwed => (E::TopicAlreadyExists, "failover_copy"),
             Self::CopyStays | Self::UnequalCopies { .. } => (E::PolicyViolation, "failover_copy"),

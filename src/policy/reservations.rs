@@ -1,6 +1,6 @@
 //! Holds the total of partitions against creations that race.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -23,12 +23,15 @@ struct Table {
     grants: HashMap<ClusterTopic, Vec<Grant>>,
     /// A request may name 100,000 topics, so the grants are added up once for each request.
     tallies: HashMap<Holder, Tally>,
+    /// What other replicas are about to create.
+    claims: Vec<(Arc<Topic>, i32)>,
 }
 
 /// The partitions that a request, known by its time, has to count besides its directory's.
 struct Tally {
     at: Instant,
-    promised: u64,
+    /// By namespace.
+    promised: HashMap<Arc<str>, u64>,
 }
 
 /// The connection that asked, or nothing for the bridge itself.
@@ -36,6 +39,7 @@ type Holder = Option<ConnectionId>;
 
 struct Grant {
     holder: Holder,
+    namespace: Arc<str>,
     /// The topic's total.
     partitions: i32,
     until: Instant,
@@ -54,23 +58,50 @@ impl PartitionReservations {
     ) -> Result<(), Refusal> {
         limits.check_partitions(partitions)?;
         // The broker refuses a count below one.
-        let Some(limit) = limits.max_partitions.filter(|_| partitions > 0) else { return Ok(()) };
+        if partitions <= 0 || limits.max_partitions.or(limits.max_namespace_partitions).is_none() {
+            return Ok(());
+        }
         let mut table = self.table();
         let promised = table.promised(holder, directory, now);
         let had = table.grants.get(&topic.cluster).map_or(0, |grants| largest(grants));
-        let more = beyond(partitions, had.max(directory.partitions_of(&topic.cluster)));
-        let total = directory.partitions() + promised + more;
-        if more > 0 && total > limit {
+        let claimed = table.claims.iter().filter(|(own, _)| own.cluster == topic.cluster);
+        let had = claimed.fold(had, |had, (_, count)| had.max(*count));
+        let present = directory.partitions_of(&topic.cluster);
+        let more = beyond(partitions, had.max(present));
+        // A claim may itself have been refused, so it lets nothing pass unchecked.
+        let is_granted =
+            table.grants.get(&topic.cluster).is_some_and(|all| largest(all) >= partitions);
+        let grows = partitions > present && !is_granted;
+        let total = directory.partitions() + promised.values().sum::<u64>() + more;
+        if let Some(limit) = limits.max_partitions.filter(|limit| grows && total > *limit) {
             return Err(Refusal::TotalPartitions { total, limit });
         }
-        table.tallies.values_mut().for_each(|tally| tally.promised += more);
+        let namespace = topic.namespace.clone();
+        let total =
+            directory.partitions_in(&namespace) + promised.get(&namespace).unwrap_or(&0) + more;
+        if let Some(limit) = limits.max_namespace_partitions.filter(|limit| grows && total > *limit)
+        {
+            return Err(Refusal::NamespacePartitions {
+                namespace: namespace.to_string(),
+                total,
+                limit,
+            });
+        }
+        table
+            .tallies
+            .values_mut()
+            .for_each(|tally| *tally.promised.entry(namespace.clone()).or_default() += more);
         let (grants, until) =
             (table.grants.entry(topic.cluster.clone()).or_default(), now + RESERVED_FOR);
         match grants.iter_mut().find(|grant| (grant.holder, grant.until) == (holder, until)) {
             Some(repeated) => repeated.partitions = repeated.partitions.max(partitions),
-            None => grants.push(Grant { holder, partitions, until }),
+            None => grants.push(Grant { holder, namespace, partitions, until }),
         }
         Ok(())
+    }
+
+    pub fn set_claims_of_others(&self, claims: Vec<(Arc<Topic>, i32)>) {
+        self.table().claims = claims;
     }
 
     /// Takes back the holder's last grant: the change failed, or was a dry run.
@@ -93,9 +124,14 @@ impl PartitionReservations {
 }
 
 impl Table {
-    fn promised(&mut self, holder: Holder, directory: &Directory, now: Instant) -> u64 {
+    fn promised(
+        &mut self,
+        holder: Holder,
+        directory: &Directory,
+        now: Instant,
+    ) -> HashMap<Arc<str>, u64> {
         if let Some(tally) = self.tallies.get(&holder).filter(|tally| tally.at == now) {
-            return tally.promised;
+            return tally.promised.clone();
         }
         self.tallies.retain(|_, tally| now < tally.at + TALLY_KEPT);
         // A grant outlasts its topic's listing, since another caller's directory may be older.
@@ -103,12 +139,16 @@ impl Table {
             grants.retain(|grant| grant.until > now);
             !grants.is_empty()
         });
-        let each = self
-            .grants
-            .iter()
-            .map(|(name, all)| beyond(largest(all), directory.partitions_of(name)));
-        let promised = each.sum();
-        self.tallies.insert(holder, Tally { at: now, promised });
+        let granted = self.grants.iter().map(|(name, all)| (name, &all[0].namespace, largest(all)));
+        let claimed =
+            self.claims.iter().map(|(topic, count)| (&topic.cluster, &topic.namespace, *count));
+        let (mut counted, mut promised) = (HashMap::default(), HashMap::<Arc<str>, u64>::default());
+        for (name, namespace, count) in granted.chain(claimed) {
+            let had = counted.entry(name).or_insert_with(|| directory.partitions_of(name));
+            *promised.entry(namespace.clone()).or_default() += beyond(count, *had);
+            *had = count.max(*had);
+        }
+        self.tallies.insert(holder, Tally { at: now, promised: promised.clone() });
         promised
     }
 }

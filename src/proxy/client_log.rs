@@ -116,10 +116,13 @@ impl RateLimitedLog {
     }
 
     pub fn closed(&self, who: ClientInfo, cause: &CloseReason) {
+        let holder = cause.refused_by_acceptor().and_then(|error| error.holder());
+        let holder = holder.map(|name| Identity(vec![name.into()]));
+        let who = ClientInfo { identity: holder.as_ref().unwrap_or(who.identity), ..who };
         let ClientInfo { peer, range, .. } = who;
         let (identity, client_id, reason) =
             (who.identity.to_string(), clip(who.client_id), cause.label());
-        if cause.is_refusal() || matches!(cause, CloseReason::Net(error) if error.is_refusal()) {
+        if cause.is_refusal() || cause.refused_by_acceptor().is_some() {
             let about = ["connection", &peer.ip().to_string(), reason];
             if self.remember(who, about, cause, Instant::now()).0 > 1 && cause.is_for_good() {
                 return;
@@ -139,12 +142,12 @@ impl RateLimitedLog {
         &self,
         who: ClientInfo,
         api: &'static str,
-        [cluster, topic]: [&str; 2],
+        [cluster, topic, changes]: [&str; 3],
         error_code: i16,
     ) {
         let ClientInfo { peer, range, .. } = who;
         let (identity, client_id) = (who.identity.to_string(), clip(who.client_id));
-        info!(target: "audit", event = "topic_admin", identity, %peer, %range, client_id, api, cluster, topic, error_code, "a client asked to change a topic");
+        info!(target: "audit", event = "topic_admin", identity, %peer, %range, client_id, api, cluster, topic, changes = &changes[..changes.floor_char_boundary(2000)], error_code, "a client asked to change a topic");
     }
 
     pub fn logged_in(&self, who: ClientInfo, identity: &str, mechanism: &'static str) {

@@ -155,6 +155,11 @@ impl CloseReason {
         (has_label && !matches!(self, Self::Net(_) | Self::LoginFailed)) || self.is_for_good()
     }
 
+    pub fn refused_by_acceptor(&self) -> Option<&net::Error> {
+        let Self::Net(error) = self else { return None };
+        Some(&**error).filter(|error| error.is_refusal())
+    }
+
     /// Whether the client will meet the same on every connection, until it is set up anew.
     pub fn is_for_good(&self) -> bool {
         matches!(self, Self::Session(Close::OldRecordFormat { .. }))

@@ -61,7 +61,7 @@ pub(super) fn turn_away(
     cause: &CloseReason,
 ) {
     registration.reason = cause.label();
-    registration.proxy.log.closed(
+    registration.report_close(
         ClientInfo { peer, range: registration.entrance(), identity, client_id: "" },
         cause,
     );

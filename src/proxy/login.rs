@@ -107,6 +107,7 @@ impl LoginAttempt<'_> {
             Err(Failure::Broken(reason)) => Err(reason),
             Err(Failure::Denied(Denial { name, cause })) => {
                 proxy.metrics.login(mechanism, false);
+                proxy.metrics.refused("sasl", 1);
                 proxy.log.login_refused(who, &name, &cause, clock::instant());
                 sleep_until((last_heard + FAILURE_DELAY).into()).await;
                 if let Some(refusal) = conversation.refuse() {

@@ -17,9 +17,11 @@ mod registry;
 mod relay;
 mod server;
 mod shared;
+mod usage;
 
 #[cfg(test)]
 pub(crate) use connection::serve;
 pub(crate) use listeners::Listeners;
 pub(crate) use server::Server;
 pub(crate) use shared::{LookupRequest, ProxyShared, ProxySnapshot};
+pub(crate) use usage::{ClientRow, RATE_SAMPLES};

@@ -1,5 +1,6 @@
 //! One connection's entry in the registry. Dropping it counts the connection as closed.
 
+use super::client_log::ClientInfo;
 use std::future::poll_fn;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -57,6 +58,18 @@ impl Registration {
         let count =
             self.proxy.connections.add_address(*self.address.insert(address.to_canonical()));
         if count > cap { Err(CloseReason::TooManyFromAddress(cap)) } else { Ok(()) }
+    }
+
+    pub fn usage(&self) -> &super::usage::Usage {
+        &self.open.usage
+    }
+
+    /// Counts and logs the reason for which the connection ends.
+    pub fn report_close(&self, who: ClientInfo, cause: &CloseReason) {
+        if cause.is_refusal() || cause.refused_by_acceptor().is_some() {
+            self.proxy.metrics.refused(cause.label(), 1);
+        }
+        self.proxy.log.closed(who, cause);
     }
 
     pub fn set_epoch(&self, epoch: Option<u64>) {

@@ -23,6 +23,7 @@ struct Table {
 /// What a connection's task and the rest of the bridge share.
 #[derive(Default)]
 pub(super) struct OpenConnection {
+    pub usage: super::usage::Usage,
     is_woken: AtomicBool,
     waker: OnceLock<Waker>,
     /// The epoch of the snapshot that the connection relays under, if it relays.
@@ -93,9 +94,12 @@ impl ConnectionRegistry {
         self.table().connections.values().filter_map(|open| *open.epoch()).fold(latest, u64::min)
     }
 
+    pub fn all(&self) -> Vec<Arc<OpenConnection>> {
+        self.table().connections.values().cloned().collect()
+    }
+
     pub fn wake_all(&self) {
-        let all: Vec<_> = self.table().connections.values().cloned().collect();
-        for connection in all {
+        for connection in self.all() {
             connection.is_woken.store(true, Ordering::SeqCst);
             fence(Ordering::SeqCst);
             connection.waker.get().into_iter().for_each(Waker::wake_by_ref);

@@ -117,6 +117,15 @@ impl ProxyShared {
         self.connections.by_range()
     }
 
+    /// To be called at a steady interval, for the rates of [`Self::clients`].
+    pub fn sample_clients(&self) {
+        self.connections.all().iter().for_each(|open| open.usage.sample());
+    }
+
+    pub fn clients(&self, interval: Duration) -> Vec<super::ClientRow> {
+        super::usage::clients(self.connections.all().iter().map(|open| &open.usage), interval)
+    }
+
     /// The latest first.
     pub fn recent_refusals(&self) -> Vec<RecentRefusal> {
         self.log.recent_refusals()

@@ -8,13 +8,18 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::record::{FORMAT, Generation, Heartbeat, StateRecord};
 use crate::repoint::{HOLD, LEASE};
-use crate::topics::{History, NameSet, ShortName};
+use crate::topics::{ClusterTopic, History, NameSet, ShortName};
 
 /// Longer than a probe that times out, so that one slow broker does not change a quota's share.
 const LIVE_FOR: Duration = Duration::from_secs(8);
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
 /// Held names are spread over this many records, so that each fits a broker's default batch.
 const HOLD_PARTS: u64 = 64;
+
+/// Longer than it takes to create a topic that is then listed.
+const CLAIMED_FOR: Duration = Duration::from_secs(10);
+/// They have to fit a heartbeat. A request for more is far past the default limit.
+const MAX_CLAIMS: usize = 2000;
 
 /// Each part of a replica's held names, with its version.
 type HoldParts = BTreeMap<u8, (u64, NameSet)>;
@@ -26,6 +31,7 @@ pub(crate) struct Peers {
     /// Less its count.
     pub(super) own: Heartbeat,
     own_holds: HoldParts,
+    claimed_at: BTreeMap<ClusterTopic, Instant>,
     /// By cluster and name, until a proposal with that number has won.
     own_cuts: BTreeMap<(usize, ShortName), Arc<History>>,
     /// Rises with each change to those.
@@ -54,6 +60,7 @@ impl Peers {
             started: now,
             own: Heartbeat { format: FORMAT, ..Heartbeat::default() },
             own_holds: HoldParts::new(),
+            claimed_at: BTreeMap::new(),
             own_cuts: BTreeMap::new(),
             cuts_version: 0,
             first_doubted: None,
@@ -66,6 +73,33 @@ impl Peers {
     pub fn describe_self(&mut self, doubts_first: bool, sealed: &NameSet) {
         self.own.doubts_first = doubts_first;
         self.own.sealed.clone_from(sealed);
+    }
+
+    pub fn claim(&mut self, wanted: &[(ClusterTopic, i32)], now: Instant) {
+        for (topic, count) in wanted.iter().take(MAX_CLAIMS.saturating_sub(self.claimed_at.len())) {
+            self.claimed_at.insert(topic.clone(), now);
+            let own = self.own.claims.entry(topic.clone()).or_default();
+            *own = (*own).max(*count);
+        }
+    }
+
+    /// Also ends this replica's own claims that have had their time.
+    pub fn claims_of_others(&mut self, now: Instant) -> Vec<(ClusterTopic, i32)> {
+        self.claimed_at.retain(|_, at| now < *at + CLAIMED_FOR);
+        self.own.claims.retain(|topic, _| self.claimed_at.contains_key(topic));
+        self.living(now).flat_map(|beat| beat.claims.clone()).collect()
+    }
+
+    pub fn set_demand(&mut self, demand: BTreeMap<String, u64>) {
+        self.own.demand = demand;
+    }
+
+    /// What each other replica wants of a quota. One of format 1 does not say, and takes its full share.
+    pub fn demand_of_others(&self, quota: &str, now: Instant) -> Vec<u64> {
+        let of = |beat: &Heartbeat| {
+            if beat.format == 0 { u64::MAX } else { beat.demand.get(quota).copied().unwrap_or(0) }
+        };
+        self.living(now).map(of).collect()
     }
 
     pub fn hold_producers(&mut self, holds: bool) {

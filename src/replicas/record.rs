@@ -131,6 +131,12 @@ pub(crate) struct Heartbeat {
     /// More batches of this write follow, and readers apply none until the last.
     #[serde(default)]
     pub is_unfinished: bool,
+    /// The totals of partitions that it is about to give these topics.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub claims: BTreeMap<ClusterTopic, i32>,
+    /// The bytes a second that its clients want of each quota in use.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub demand: BTreeMap<String, u64>,
 }
 
 /// How many times names have changed logs.

@@ -272,10 +272,14 @@ fn audit(before: &Bindings, next: &Bindings) {
         Some(topic) => format!("{name} -> {topic}"),
         None => format!("{name} removed"),
     });
+    let earlier = changed()
+        .take(CHANGES_NAMED)
+        .map(|name| format!("{name} -> {}", before.target(name).map_or("no alias", |topic| topic)));
+    let from = Vec::from_iter(earlier).join(", ");
     let (revision, count, changes) =
         (next.version, changed().count(), Vec::from_iter(named).join(", "));
     if count > 0 {
-        info!(target: "audit", event = "alias_change", identity = "bridge", revision, count, changes, "aliases changed");
+        info!(target: "audit", event = "alias_change", identity = "bridge", revision, count, changes, from, "aliases changed");
     }
 }
 

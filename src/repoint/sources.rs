@@ -36,6 +36,10 @@ impl Sources {
         self.file.is_some()
     }
 
+    pub fn has_empty_file(&self) -> bool {
+        self.file.as_ref().is_some_and(Vec::is_empty)
+    }
+
     pub fn set_file(&mut self, mut aliases: Vec<Alias>) {
         aliases.sort_unstable_by(|a, b| a.name.cmp(&b.name));
 

@@ -133,6 +133,27 @@ impl Session {
         &self.client.state.client_id
     }
 
+    pub fn software(&self) -> Option<&Software> {
+        self.client.state.software.as_ref()
+    }
+
+    /// The topics that the client reads, and those that it writes. A range that is idle has none.
+    pub fn topics(&self) -> [Vec<String>; 2] {
+        let Client { state, view, .. } = &self.client;
+        [false, true].map(|writes| {
+            let is_own = |holds: bool| !view.is_idle() && writes == (state.has_produced || !holds);
+            let own = state.used.names().filter(|(_, holds)| is_own(*holds));
+            own.map(|(name, _)| name.to_string()).collect()
+        })
+    }
+
+    /// Changes when what the methods above say of the client has.
+    pub fn description_mark(&self) -> usize {
+        let Client { state, view, .. } = &self.client;
+        let flags = usize::from(state.has_produced) + usize::from(state.software.is_some());
+        1 + flags + state.used.len() + view.identity.0.len() + (state.client_id.len() << 20)
+    }
+
     /// The epoch that the session has acted on. Nothing while it drains: it keeps an older one.
     pub fn epoch(&self) -> Option<u64> {
         (self.client.phase != Phase::Draining).then_some(self.client.view.routing.epoch)

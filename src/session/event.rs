@@ -38,6 +38,8 @@ pub(crate) enum Event {
     Admin {
         api: &'static str,
         topic: Arc<Topic>,
+        /// From what to what, as far as that is known.
+        changes: String,
         error_code: i16,
     },
     /// The broker accepted or refused a passed-through login. `user` is the client's own text.

@@ -32,6 +32,9 @@ pub(crate) struct Lookup {
     pub deleted: Vec<Arc<Topic>>,
     /// Topics to create for the client, within the limits.
     pub to_create: Vec<Arc<Topic>>,
+    /// The totals of partitions that the client asks for, by the topics' names on the first cluster.
+    /// Other replicas must know of them before the sync.
+    pub claims: Vec<(ClusterTopic, i32)>,
     /// Topics whose settings are needed.
     pub configs: Vec<ClusterTopic>,
     /// Topics whose settings the client has changed.
@@ -61,6 +64,19 @@ pub(crate) struct Altered {
     pub before: TopicConfig,
     /// As far as the request tells them.
     pub changes: ConfigChanges,
+}
+
+impl Altered {
+    /// For the audit log.
+    pub fn describe(&self) -> String {
+        let shown = |value: Option<&String>| value.map_or("default".into(), String::clone);
+        let changed =
+            self.changes.iter().filter(|(key, value)| self.before.get(*key) != value.as_ref());
+        let each = changed.map(|(key, value)| {
+            format!("{key}: {} -> {}", shown(self.before.get(key)), shown(value.as_ref()))
+        });
+        Vec::from_iter(each).join(", ")
+    }
 }
 
 /// Partitions for which a consumer is about to hear that its group has no offsets.

@@ -27,6 +27,15 @@ impl UsedTopics {
         self.0.capacity() * size_of::<(ClientTopic, Used)>()
     }
 
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Each with whether it is read, or used in a transaction.
+    pub fn names(&self) -> impl Iterator<Item = (&ClientTopic, bool)> {
+        self.0.iter().map(|(name, used)| (name, used.hold.is_some()))
+    }
+
     pub fn holds(&self, topic: &Topic) -> bool {
         self.0.get(&topic.client).is_some_and(|used| used.hold.is_some())
     }

@@ -6,6 +6,7 @@
 //! modest client from queueing behind a greedy one, and cannot exceed the rate, since the shares
 //! add up to it.
 
+use super::demand::{Demand, UNBOUNDED};
 use crate::routing::ConnectionId;
 use std::time::{Duration, Instant};
 
@@ -47,18 +48,38 @@ pub(super) struct Bucket {
     /// When each competing connection may go on.
     connections: HashMap<ConnectionId, Instant>,
     pub used: u64,
+    demand: Demand,
 }
 
 impl Bucket {
     pub fn new(rate: u64, now: Instant) -> Self {
         let (rate, connections) = (rate as f64, HashMap::default());
-        Self { rate, debt: -rate * BURST, updated: now, swept: now, connections, used: 0 }
+        Self {
+            rate,
+            debt: -rate * BURST,
+            updated: now,
+            swept: now,
+            connections,
+            used: 0,
+            demand: Demand::new(now),
+        }
     }
 
     /// Changes the rate, and keeps the debt.
     pub fn set_rate(&mut self, rate: u64, now: Instant) {
         self.advance(now);
         self.rate = rate as f64;
+    }
+
+    pub fn rate(&self) -> u64 {
+        self.rate as u64
+    }
+
+    /// The bytes a second that its connections want.
+    pub fn demand(&mut self, now: Instant) -> u64 {
+        self.advance(now);
+        self.demand.sample(self.used, now);
+        if self.connections.is_empty() { self.demand.bytes_per_second } else { UNBOUNDED }
     }
 
     /// A second's worth of one connection's share.

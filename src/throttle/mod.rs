@@ -4,6 +4,7 @@
 mod backlog;
 mod bucket;
 mod connection;
+mod demand;
 mod quota;
 
 pub(crate) use connection::{Payer, Throttle};

@@ -1,5 +1,6 @@
 //! The byte rates in force, each with its bucket.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -53,12 +54,17 @@ pub(crate) struct Rates {
 pub(crate) struct Quota {
     pub scope: QuotaScope,
     pub direction: Direction,
-    /// Bytes a second for this replica.
-    pub rate: u64,
+    /// Bytes a second, for all replicas if they share it.
+    whole: u64,
     bucket: Arc<Mutex<Bucket>>,
 }
 
 impl Quota {
+    /// Bytes a second for this replica.
+    pub fn rate(&self) -> u64 {
+        self.bucket().rate()
+    }
+
     /// Whether the quota counts all of this client's bytes.
     pub fn covers_client(&self, identity: &Identity, client_id: &str) -> bool {
         match &self.scope {
@@ -96,14 +102,32 @@ impl Quota {
 pub(crate) struct Quotas(Vec<Quota>);
 
 impl Quotas {
-    /// The quotas for these settings, each divided among `replicas`, or nothing if they are the
+    /// Gives each quota its share, given what the other replicas want of it. Returns what this one wants.
+    pub fn share_with(
+        &self,
+        others: impl Fn(&str) -> Vec<u64>,
+        now: Instant,
+    ) -> BTreeMap<String, u64> {
+        let each = self.iter().map(|quota| {
+            let (kind, name) = quota.scope.labels();
+            let (key, mut bucket) =
+                (format!("{}/{kind}/{name}", quota.direction.name()), quota.bucket());
+            let own = bucket.demand(now);
+            bucket.set_rate(super::demand::share(quota.whole, own, others(&key)), now);
+            (key, own)
+        });
+        each.filter(|(_, own)| *own > 0).collect()
+    }
+
+    /// The quotas for these settings, or nothing if they are the
     /// present ones. A quota that goes on keeps its bucket, so a reload refills none.
-    pub fn changed_to(&self, settings: &[Rates], replicas: u64, now: Instant) -> Option<Self> {
+    pub fn changed_to(&self, settings: &[Rates], now: Instant) -> Option<Self> {
         let wanted = settings.iter().flat_map(|set| {
-            let rate = move |way| Some((set.rates[way as usize]? / replicas).max(1));
+            let rate = move |way| set.rates[way as usize];
             Direction::ALL.into_iter().filter_map(move |way| Some((&set.scope, way, rate(way)?)))
         });
-        if wanted.clone().eq(self.iter().map(|quota| (&quota.scope, quota.direction, quota.rate))) {
+        if wanted.clone().eq(self.iter().map(|quota| (&quota.scope, quota.direction, quota.whole)))
+        {
             return None;
         }
         let quotas = wanted.map(|(scope, direction, rate)| {
@@ -114,7 +138,7 @@ impl Quotas {
                 }
                 None => Arc::new(Mutex::new(Bucket::new(rate, now))),
             };
-            Quota { scope: scope.clone(), direction, rate, bucket }
+            Quota { scope: scope.clone(), direction, whole: rate, bucket }
         });
         Some(Self(quotas.collect()))
     }

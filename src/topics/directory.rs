@@ -92,7 +92,10 @@ pub(crate) struct Directory {
     by_pair_id: OnceLock<HashMap<Uuid, Arc<Topic>>>,
     /// Nothing for a hidden topic.
     by_id: HashMap<Uuid, Option<Arc<Topic>>>,
-    partitions: u64,
+    /// The ids under which clients knew topics that have been deleted.
+    deleted: foldhash::HashSet<Uuid>,
+    /// By namespace.
+    partitions: HashMap<Arc<str>, u64>,
 }
 
 impl Directory {
@@ -140,7 +143,8 @@ impl Directory {
             by_shown_id: HashMap::default(),
             by_pair_id: OnceLock::new(),
             by_id: HashMap::default(),
-            partitions: 0,
+            deleted: Default::default(),
+            partitions: HashMap::default(),
         };
         for (name, entry) in catalog.active() {
             let (id, partitions) = (entry.id, entry.partitions);
@@ -158,7 +162,16 @@ impl Directory {
             }
             directory.by_id.insert(id, topic);
         }
-        directory.partitions = directory.visible().map(|topic| topic.partitions as u64).sum();
+        for topic in directory.by_client.values().filter(|topic| !topic.is_internal) {
+            *directory.partitions.entry(topic.namespace.clone()).or_default() +=
+                topic.partitions as u64;
+        }
+        for (name, entry) in catalog.iter().filter(|(_, entry)| entry.inactive_since.is_some()) {
+            let ids = directory
+                .trace(name)
+                .map(|own| [own.mask.map_or(entry.id, |mask| mask.id), own.pair_id()]);
+            directory.deleted.extend(ids.into_iter().flatten());
+        }
         let moved = moved.iter().filter_map(|name| directory.by_short_name(name));
         (directory.being_cut, directory.moved) =
             Vec::from_iter(moved).into_iter().partition(|topic| topic.is_being_cut());
@@ -231,7 +244,15 @@ impl Directory {
 
     /// Of all visible topics.
     pub fn partitions(&self) -> u64 {
-        self.partitions
+        self.partitions.values().sum()
+    }
+
+    pub fn partitions_in(&self, namespace: &str) -> u64 {
+        self.partitions.get(namespace).copied().unwrap_or(0)
+    }
+
+    pub fn was_deleted(&self, shown_id: Uuid) -> bool {
+        self.deleted.contains(&shown_id)
     }
 
     /// Zero for a topic that is hidden, or not in the catalog.

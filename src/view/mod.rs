@@ -5,5 +5,5 @@
 mod range;
 mod snapshot;
 
-pub(crate) use range::{IDLE_SUFFIX, RangeView, purpose};
+pub(crate) use range::{IDLE_SUFFIX, RangeView, foresee, purpose};
 pub(crate) use snapshot::{ClusterView, Route, RoutingSnapshot, Rules, Versions};

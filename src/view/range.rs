@@ -7,7 +7,7 @@ use kafka_protocol::messages::{ApiKey, BrokerId};
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
-use super::snapshot::{ClusterView, RoutingSnapshot};
+use super::snapshot::{ClusterView, RoutingSnapshot, Rules};
 use crate::kafka::Api;
 use crate::policy::{Grants, Identity, Refusal, Right};
 use crate::routing::Range;
@@ -49,14 +49,42 @@ enum Role {
 
 impl Role {
     fn of(range: Range, routing: &RoutingSnapshot) -> Self {
+        Self::under(range, routing.is_pair(), &routing.rules)
+    }
+
+    fn under(range: Range, is_pair: bool, rules: &Rules) -> Self {
         match range {
             Range::Unified => Self::Unified,
-            Range::Producer if routing.is_pair() => Self::Failover,
+            Range::Producer if is_pair => Self::Failover,
             Range::Producer => Self::Full,
-            Range::Consumer2 if !routing.is_pair() && !routing.rules.consumer2_shared => Self::Idle,
-            _ if routing.rules.consumers_write => Self::Full,
+            Range::Consumer2 if !is_pair && !rules.consumer2_shared => Self::Idle,
+            _ if rules.consumers_write => Self::Full,
             _ => Self::ReadOnly,
         }
+    }
+
+    fn check_topic(self, grants: &Grants, topic: &Topic, right: Right) -> Result<(), Refusal> {
+        match (self, right) {
+            (Self::Failover, Right::Read) => Err(Refusal::WrongRangeForTopic(NO_READS)),
+            (Self::ReadOnly, Right::Write) => Err(Refusal::WrongRangeForTopic(NO_WRITES)),
+            (Self::Idle, Right::Write | Right::Admin) => Err(Refusal::WrongRangeForTopic(IDLE)),
+            _ if topic.is_internal && right != Right::Describe => Err(Refusal::InternalTopic),
+            _ if !grants.topic(topic, right) => Err(Refusal::TopicDenied(right.verb())),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What a client would be told under other settings, where it reads or writes now.
+pub(crate) fn foresee(
+    (range, is_pair, rules): (Range, bool, &Rules),
+    identity: &Identity,
+    topic: &Topic,
+    right: Right,
+) -> Result<(), Refusal> {
+    match Role::under(range, is_pair, rules) {
+        Role::Idle => Err(Refusal::WrongRangeForTopic(IDLE)),
+        role => role.check_topic(&Grants::of(identity, &rules.access), topic, right),
     }
 }
 
@@ -247,14 +275,7 @@ impl RangeView {
     }
 
     pub fn check_topic(&self, topic: &Topic, right: Right) -> Result<(), Refusal> {
-        match (self.role, right) {
-            (Role::Failover, Right::Read) => Err(Refusal::WrongRangeForTopic(NO_READS)),
-            (Role::ReadOnly, Right::Write) => Err(Refusal::WrongRangeForTopic(NO_WRITES)),
-            (Role::Idle, Right::Write | Right::Admin) => Err(Refusal::WrongRangeForTopic(IDLE)),
-            _ if topic.is_internal && right != Right::Describe => Err(Refusal::InternalTopic),
-            _ if !self.grants.topic(topic, right) => Err(Refusal::TopicDenied(right.verb())),
-            _ => Ok(()),
-        }
+        self.role.check_topic(&self.grants, topic, right)
     }
 
     /// Whether the range serves groups at all.

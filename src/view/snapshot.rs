@@ -21,6 +21,8 @@ pub(crate) type Versions = BTreeMap<i16, RangeInclusive<i16>>;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Rules {
     pub limits: Limits,
+    /// By namespace, for those that have their own.
+    pub namespace_limits: Vec<(String, Limits)>,
     pub access: Vec<Rule>,
     /// Whether clients log in at the bridge.
     pub has_logins: bool,
@@ -28,6 +30,20 @@ pub(crate) struct Rules {
     pub consumer2_shared: bool,
     pub consumers_write: bool,
     pub auto_create_topics: bool,
+}
+
+impl Rules {
+    pub fn limits_of(&self, namespace: &str) -> &Limits {
+        let own = self.namespace_limits.iter().find(|(name, _)| name == namespace);
+        own.map_or(&self.limits, |(_, own)| own)
+    }
+
+    /// Whether any total of partitions is limited.
+    pub fn limits_partitions(&self) -> bool {
+        let mut namespaces = self.namespace_limits.iter();
+        self.limits.max_partitions.is_some()
+            || namespaces.any(|(_, own)| own.max_namespace_partitions.is_some())
+    }
 }
 
 /// What is known of one cluster.

@@ -2,12 +2,12 @@
 
 /**
  * @typedef {{name: string, first_port: number, last_port: number, bootstrap: string,
- *   cluster: string, role: string, connections: number}} Range
+ *   sni_bootstrap?: string, cluster: string, role: string, connections: number}} Range
  * @typedef {{code: string, up: boolean, active: boolean, problem: string | null, topics: number,
  *   brokers: {id: number, address: string, slot: number | null}[], last_sync: number | null,
  *   sync_error: string | null}} Cluster
  * @typedef {{version: string, now: number, started_at: number, not_ready: string | null,
- *   client_prefix: string, ranges: Range[], clusters: Cluster[], pinned: boolean,
+ *   degraded: string[], client_prefix: string, ranges: Range[], clusters: Cluster[], pinned: boolean,
  *   reloads: {source: string, at: number, error: string | null}[],
  *   warnings: {kind: string, count: number, details: string[], fix: string}[],
  *   old_topics: {alias: string, cluster: string, topic: string, readers: string[] | null,
@@ -15,7 +15,12 @@
  *   pending: {name: string, from: string | null, to: string | null,
  *     reason: string | null}[]}} Status
  * @typedef {{scope: string, name: string, direction: string, limit: number | null,
- *   rates: number[]}} Series
+ *   rate: number, rates: number[]}} Series
+ * @typedef {{identity: string, client_id: string, software: string, address: string,
+ *   range: string, connections: number, reads: string[], writes: string[], produce_rate: number,
+ *   consume_rate: number, throttled_seconds: number}} Client
+ * @typedef {{at: number | null, topics: {topic: string, cluster: string, unread: number,
+ *   is_stranded: boolean, expires_at: number | null, groups: Record<string, number>}[]}} Lag
  * @typedef {{interval_seconds: number, series: Series[],
  *   topics: Record<string, [number, number]>}} Traffic
  * @typedef {{name: string, cluster: string, cluster_name: string, partitions: number,
@@ -25,17 +30,19 @@
  *   identity: string, client_id: string, api: string, range: string, message: string}} Refusal
  * @typedef {{role: string, subject: string, not_after: number}} Certificate
  * @typedef {{name: string, ok: boolean, milliseconds: number, detail: string}} Step
- * @typedef {{ok: boolean,
+ * @typedef {{ok: boolean, at: number,
  *   checks: {target: string, role: string, address: string, steps: Step[]}[]}} Report
- * @typedef {{encoding: string, data: string, size: number, truncated: boolean}} Payload
+ * @typedef {{encoding: string, data: string, escaped?: string, size: number,
+ *   truncated: boolean}} Payload
  * @typedef {{cluster: string, partition: number, offset: number, timestamp_ms: number | null,
- *   key: Payload | null, value: Payload | null,
+ *   key: Payload | null, value: Payload | null, more_headers: number,
  *   headers: {name: string, value: Payload | null}[]}} KafkaRecord
- * @typedef {{records: KafkaRecord[], scanned: number, warnings: string[],
+ * @typedef {{topic: string, records: KafkaRecord[], scanned: number, warnings: string[],
  *   groups: {cluster: string, name: string, state: string, lag: number | null}[]}} Findings
  */
 
 export class Locked extends Error {}
+export class Unreachable extends Error {}
 
 export const token = {
   /** @type {() => string | null} */
@@ -55,6 +62,11 @@ export const token = {
  */
 export async function call(path, body) {
   const shown = token.get();
+  // `fetch` throws on such a header, as it does when the bridge is down.
+  if (shown !== null && !/^[!-~]+$/.test(shown)) {
+    token.forget();
+    throw new Locked("the admin token is wrong: it holds a space, or a character such as a quote");
+  }
   const response = await fetch(`api/v1/${path}`, {
     method: body ? "POST" : "GET",
     headers: {
@@ -63,6 +75,8 @@ export async function call(path, body) {
     },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(body ? 90_000 : 10_000),
+  }).catch(() => {
+    throw new Unreachable("The bridge did not answer.");
   });
   const answer = await response.json();
   if (response.ok) return answer;

@@ -1,6 +1,6 @@
 // The searchable list of topics, with both clusters' copies on one row.
 
-import { button, byId, h, show, table, tag } from "./dom.js";
+import { button, byId, h, show, showKeepingFocus, table, tag } from "./dom.js";
 import { count, rate } from "./format.js";
 
 /** @import { Alias, Topic, Traffic } from "./api.js" */
@@ -41,7 +41,7 @@ function draw() {
   const part = shown.length < rows.length ? `${shown.length} of ` : "";
   show(byId("topic-count"), part + count(rows.length, "topic"));
   const header = ["Clients see", "On the cluster", "Partitions", "Namespace", "In", "Out", "State"];
-  show(
+  showKeepingFocus(
     byId("topics"),
     shown.length
       ? table([...header, ""], shown.map(cells))

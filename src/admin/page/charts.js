@@ -16,10 +16,9 @@ export function showCharts({ series, interval_seconds }) {
 
 /** @type {(series: Series, samples: number, interval: number) => HTMLElement} */
 function card(series, samples, interval) {
-  const { scope, name, direction, limit, rates } = series;
-  const now = rates.at(-1) ?? 0;
+  const { scope, name, direction, limit, rates, rate: now } = series;
   const peak = Math.max(0, ...rates);
-  const use = limit ? Math.round((100 * now) / limit) : 0;
+  const use = limit ? Math.floor((100 * now) / limit) : 0;
   const isWhole = scope === "bridge";
   return h(
     `article.card.${isWhole ? "" : "narrow"}`,

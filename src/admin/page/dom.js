@@ -47,6 +47,20 @@ export const table = (header, rows) =>
     h("tbody", ...rows.map((row) => h("tr", ...row.map((cell) => h("td", cell))))),
   );
 
+/**
+ * As `show`, for a parent whose rows each have a button. The focus stays with its row.
+ * @type {(parent: Element, ...children: Child[]) => void}
+ */
+export function showKeepingFocus(parent, ...children) {
+  const focused = document.activeElement;
+  const value = focused instanceof HTMLButtonElement && parent.contains(focused) && focused.value;
+  show(parent, ...children);
+  if (value)
+    [...parent.querySelectorAll("button")]
+      .find((own) => own.value === value)
+      ?.focus({ preventScroll: true });
+}
+
 /** @type {(text: string, tone?: string) => HTMLElement} */
 export const tag = (text, tone = "") => h(`span.tag.${tone}`, text);
 

@@ -19,5 +19,8 @@ export function span(seconds) {
   return `${Math.max(0, Math.floor(seconds))} s`;
 }
 
+/** @type {(milliseconds: number) => string} */
+export const clock = (milliseconds) => new Date(milliseconds).toLocaleTimeString();
+
 /** @type {(n: number, noun: string) => string} */
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;

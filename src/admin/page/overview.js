@@ -23,6 +23,9 @@ export function showOverview(status, certificates) {
   const concerns = [...worries(status, certificates)].map((text) => notice(text, "warn"));
   if (status.not_ready) {
     showHealth("Not ready", "bad", [notice(status.not_ready, "bad"), ...concerns]);
+  } else if (status.degraded.length) {
+    const why = notice(`Degraded. ${status.degraded.join("; ")}.`, "bad");
+    showHealth("Degraded", "bad", [why, ...concerns]);
   } else if (concerns.length) showHealth("Needs attention", "warn", concerns);
   else showHealth("Healthy", "good", []);
 
@@ -70,7 +73,9 @@ function* worries({ clusters, pinned, reloads, pending, old_topics, warnings, no
 function rangeCard(range, { clusters }) {
   const up = clusters.some((cluster) => cluster.code === range.cluster && cluster.up);
   const tone = range.name === "producer" ? "produce" : "consume";
-  const servers = range.bootstrap.split(/(?<=,)/).flatMap((server) => [server, h("wbr")]);
+  const lists = [...new Set([range.bootstrap, range.sni_bootstrap ?? range.bootstrap])];
+  /** @type {(list: string) => HTMLElement} */
+  const servers = (list) => h("code", ...list.split(/(?<=,)/).flatMap((one) => [one, h("wbr")]));
   return h(
     "article.card",
     h(
@@ -81,7 +86,7 @@ function rangeCard(range, { clusters }) {
       h("span.quiet.end", count(range.connections, "connection")),
     ),
     h("p.quiet", range.role),
-    h("div.copy", h("code", ...servers), button("Copy", range.bootstrap)),
+    ...lists.map((list) => h("div.copy", servers(list), button("Copy", list))),
   );
 }
 

@@ -136,6 +136,9 @@ mod tests {
             "orders",
             r"CN=orders,O=Acme\, Inc",
             r"CN=orders, O=Acme\, Inc",
+            r#"CN=orders, O="Acme, Inc""#,
+            r#"O = "Acme, Inc", CN = orders"#,
+            "/O=Acme, Inc/CN=orders",
             "spiffe://acme/orders",
             "10.0.0.7",
         ];
@@ -150,7 +153,12 @@ mod tests {
                 SanType::URI("CN=admin,O=Acme".try_into().unwrap()),
             ];
             let names = names(&[(DnType::CommonName, forged)], alternatives);
-            assert_eq!(names, [format!("CN={}", forged.replace(',', r"\,"))]);
+            assert_eq!(names[0], format!("CN={}", forged.replace(',', r"\,")));
+            let real = self::names(
+                &[(DnType::OrganizationName, "Acme"), (DnType::CommonName, "admin")],
+                Vec::new(),
+            );
+            assert!(names.iter().all(|name| !real.contains(name)), "{names:?}");
         }
     }
 }

@@ -154,7 +154,9 @@ async fn create(
             warn!(topic = %name, "the original's settings are not known, so its copy deletes no record until they are");
         }
         let mut config = spec.config();
-        control.config().rules.limits.complete(name, &mut config);
+        let topic = control.routing().clusters[on].directory.by_cluster_name(name);
+        let namespace = topic.as_ref().map_or("", |topic| &topic.namespace);
+        control.config().rules.limits_of(namespace).complete(name, &mut config);
         // What the copy inherits anyway is left out, and so is what its brokers do not know.
         config.retain(|key, value| inherited.as_ref().is_none_or(|all| all.get(key).is_some_and(|own| own != value)));
         NewTopic { name: name.clone(), partitions: spec.partitions, replicas: Some(spec.replicas).filter(|n| *n > 0), config }

@@ -51,7 +51,7 @@ pub(in crate::control) async fn run(control: Arc<Control>) {
         }
         let known = std::mem::replace(&mut unequal, left_unequal(&control));
         for (topic, partitions) in unequal.iter().filter(|(t, n)| known.get(*t) != Some(*n)) {
-            warn!(%topic, ?partitions, "the two clusters' partition counts differ, which a switch would show to producers; add partitions to the smaller");
+            warn!(%topic, first = partitions[0], second = partitions[1], "the two clusters' partition counts differ, which a switch would show to producers; add partitions to the smaller");
         }
         sleep(if errors.is_empty() { REST } else { RETRY }).await;
     }

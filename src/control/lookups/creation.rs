@@ -38,6 +38,11 @@ pub(in crate::control) async fn create(
     if topics.is_empty() {
         return Vec::new();
     }
+    let count = partitions.unwrap_or(control.routing().clusters[cluster].default_partitions);
+    let wanted = Vec::from_iter(topics.iter().map(|topic| (topic.pair_name.clone(), count)));
+    if !super::claim(control, &wanted).await {
+        return vec![Err(NotCreated::Failed(Refusal::Unchecked.to_string())); topics.len()];
+    }
     // Others create topics on the cluster too, and those count against the limits.
     if let Err(error) = catalog::sync(control, cluster).await {
         return vec![Err(error.into()); topics.len()];
@@ -62,7 +67,7 @@ async fn create_one(
     partitions: Option<i32>,
 ) -> Result<(), NotCreated> {
     let routing = control.routing();
-    let (view, limits) = (&routing.clusters[cluster], &routing.rules.limits);
+    let (view, limits) = (&routing.clusters[cluster], routing.rules.limits_of(&topic.namespace));
     if view.catalog.get(&topic.cluster).is_some() {
         return Err(NotCreated::Exists);
     }

@@ -1,11 +1,13 @@
 //! Does for connections what their frames wait for, and takes note of their hints.
 
+mod claims;
 mod creation;
 mod side;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+pub(super) use claims::claim;
 pub(super) use creation::{NotCreated, create};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -94,7 +96,9 @@ async fn look_up(control: &Control, cluster: usize, mut lookup: Lookup) -> Looku
     if let Some(side) = lookup.side.take() {
         found.side = side::look_up(control, cluster, side).await;
     }
-    found.synced = lookup.sync && sync_for_client(control, cluster).await;
+    found.synced = lookup.sync
+        && claim(control, &lookup.claims).await
+        && sync_for_client(control, cluster).await;
     copies::note_deleted(control, cluster, &lookup.deleted);
     for topic in lookup.deleted.iter().filter(|_| lookup.is_unified) {
         if unified::delete_copy(control, 1 - cluster, topic).await.is_none() {

@@ -36,7 +36,9 @@ struct Prepared {
 /// A broken alias file stops only a bridge that has no last good aliases to go on with.
 pub(super) fn load_first_aliases(control: &Control) -> anyhow::Result<()> {
     let loaded = read_aliases(&control.config());
-    if control.state().shared.bindings.version == 0 || loaded.is_ok() {
+    if let Some(why) = why_blank(&control.config(), &loaded) {
+        control.update(|state| state.blank_alias_file = Some(why));
+    } else if control.state().shared.bindings.version == 0 || loaded.is_ok() {
         let aliases = loaded?;
         control.update(|state| state.repointer.sources.set_file(aliases));
     } else {
@@ -112,9 +114,10 @@ fn apply(
     for source in replaced.into_iter().filter(|source| state.reloads.remove(source).is_some()) {
         control.metrics.reload(source, true);
     }
+    let changes = config::describe_changes(&state.config, &config);
     state.config = config;
     control.network.store(Arc::new(network));
-    info!(target: "audit", event = "config_reload", identity = "bridge", "the config was reloaded");
+    info!(target: "audit", event = "config_reload", identity = "bridge", changes, "the config was reloaded");
 }
 
 /// A mistake elsewhere in the config must not keep a revoked client or a removed user in.
@@ -133,7 +136,18 @@ async fn reload_aliases(control: &Control) -> Result<(), String> {
     if config.catalog.aliases_file.is_none() {
         return Ok(());
     }
-    let loaded = worker.run(move || read_aliases(&config)).await;
+    let read = move || {
+        let loaded = read_aliases(&config);
+        (why_blank(&config, &loaded).is_some(), loaded)
+    };
+    let (is_blank, mut loaded) = worker.run(read).await;
+    let has_none = control.update(|state| {
+        state.blank_alias_file = None;
+        state.repointer.sources.has_empty_file()
+    });
+    if is_blank && has_none {
+        loaded = Ok(Vec::new());
+    }
     if let Ok(next) = &loaded {
         look_behind(control, next).await;
     }
@@ -194,7 +208,8 @@ pub(super) fn reloaded<T>(
 }
 
 fn prepare(running: &Config, next: Config) -> anyhow::Result<Prepared> {
-    let keys = config::needs_restart(running, &next);
+    let fixed = config::fixed_settings(running);
+    let keys = config::needs_restart(|key| fixed.get(key).cloned(), Some(running), &next);
     ensure!(
         keys.is_empty(),
         "a change of `{}` needs a restart; nothing was applied",
@@ -208,9 +223,19 @@ fn prepare(running: &Config, next: Config) -> anyhow::Result<Prepared> {
     let has_other_file = running.catalog.aliases_file != next.catalog.aliases_file;
     Ok(Prepared {
         network: Network::new(&next)?,
-        aliases: has_other_file.then(|| read_aliases(&next)).transpose()?,
+        aliases: has_other_file.then(|| read_aliases(&next)).transpose().or_else(|error| {
+            let is_first = running.catalog.aliases_file.is_none();
+            let is_blank = next.catalog.aliases_file.as_deref().is_some_and(config::is_blank);
+            if is_first && is_blank { Ok(Some(Vec::new())) } else { Err(error) }
+        })?,
         config: Arc::new(next),
     })
+}
+
+/// The error of a file that is missing or empty.
+fn why_blank(config: &Config, loaded: &anyhow::Result<Vec<Alias>>) -> Option<String> {
+    let error = loaded.as_ref().err()?;
+    config::is_blank(config.catalog.aliases_file.as_ref()?).then(|| format!("{error:#}"))
 }
 
 fn read_aliases(config: &Config) -> anyhow::Result<Vec<Alias>> {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use kafka_protocol::ResponseError as E;
 
+use crate::client::partitions::Layout;
 use crate::client::requests::{brokers_in, metadata_request};
 use crate::client::topics::{self, NewTopic};
 use crate::client::{BrokerError, ClusterClient, PartitionLog, check};
@@ -64,7 +65,8 @@ impl StateLog {
             }
             match created {
                 None if topic.error_code == E::UnknownTopicOrPartition.code() => {
-                    create(cluster, name, default_replicas).await?;
+                    let send = |topic| async { topics::create_one(cluster, topic).await.map(drop) };
+                    create(cluster, name, default_replicas, send).await?;
                     created = Some(clock::instant());
                 }
                 Some(at) if (clock::instant() - at) < PROPAGATION => {
@@ -86,11 +88,34 @@ impl StateLog {
     }
 }
 
-async fn create(
+/// Fails where [`StateLog::open`] would. It creates nothing.
+pub(crate) async fn check_state_topic(
+    cluster: &ClusterClient,
+    name: &ClusterTopic,
+) -> anyhow::Result<&'static str> {
+    let layout = Layout::of(cluster, [name], |_, _| true).await?;
+    if layout.partitions(name)? > 0 {
+        return layout
+            .log(name, 0)?
+            .fetch(0)
+            .await
+            .map(drop)
+            .or_else(|error| match BrokerError::code(&error) {
+                Some(E::OffsetOutOfRange) => Ok(()),
+                _ => Err(error),
+            })
+            .map(|()| "it can be read");
+    }
+    create(cluster, name, 1, |topic| topics::try_creation(cluster, topic)).await?;
+    Ok("it can be created")
+}
+
+async fn create<F: Future<Output = anyhow::Result<()>>>(
     cluster: &ClusterClient,
     name: &ClusterTopic,
     default_replicas: i16,
-) -> anyhow::Result<bool> {
+    send: impl Fn(NewTopic) -> F,
+) -> anyhow::Result<()> {
     let topic = |replicas, settings: &[(&str, &str)]| NewTopic {
         name: name.clone(),
         partitions: 1,
@@ -99,11 +124,11 @@ async fn create(
     };
     // It should outlast the loss of a broker, whatever the cluster's default.
     let replicas = Some(default_replicas.max(cluster.brokers.len().min(3) as i16));
-    let mut outcome = Ok(false);
+    let mut outcome = Ok(());
     for attempt in
         [topic(replicas, &SETTINGS), topic(replicas, &SETTINGS[..1]), topic(None, &SETTINGS[..1])]
     {
-        outcome = topics::create_one(cluster, attempt).await;
+        outcome = send(attempt).await;
         if outcome
             .as_ref()
             .err()

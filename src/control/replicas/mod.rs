@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use log::OnLostBroker;
+pub(crate) use log::check_state_topic;
 pub(super) use topic::StateTopic;
 
 use super::shared::Control;

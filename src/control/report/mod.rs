@@ -11,6 +11,7 @@ use status::{
 
 use super::shared::Control;
 use super::state::ControlState;
+use crate::client::configs;
 use crate::clock;
 
 use crate::topics::{AliasSource, ClusterTopic, ShortName};
@@ -65,7 +66,10 @@ pub(crate) fn status(control: &Control) -> Status {
         },
         reason: pending.reason.clone(),
     });
+    let mut warnings = warnings::all(&state, &control.lag.load());
+    warnings.retain(|warning| warning.count > 0);
     Status {
+        degraded: warnings::degraded(&warnings),
         version: env!("CARGO_PKG_VERSION").into(),
         now: clock::now().unix,
         started_at: control.started_at,
@@ -79,7 +83,7 @@ pub(crate) fn status(control: &Control) -> Status {
         pending: pending.collect(),
         old_topics: (0..state.clusters.len()).flat_map(|index| old_topics(&state, index)).collect(),
         behind_at_switch: state.behind_at_switch.clone(),
-        warnings: warnings::all(&state).into_iter().filter(|warning| warning.count > 0).collect(),
+        warnings,
     }
 }
 
@@ -137,6 +141,11 @@ fn cluster_status(state: &ControlState, index: usize) -> ClusterStatus {
     }
 }
 
+/// Each cluster's, as of the last time that it answered.
+pub(crate) fn known_brokers(control: &Control) -> Vec<Vec<crate::routing::Broker>> {
+    control.state().clusters.iter().map(|cluster| cluster.brokers.to_vec()).collect()
+}
+
 /// Each cluster's copy of each topic that clients can see, by name.
 pub(crate) fn topics(control: &Control) -> Vec<TopicRow> {
     let (routing, mut rows) = (control.routing(), Vec::new());
@@ -152,11 +161,28 @@ pub(crate) fn topics(control: &Control) -> Vec<TopicRow> {
                 namespace: topic.namespace.to_string(),
                 active: entry.inactive_since.is_none(),
                 first_seen: entry.first_seen,
+                settings: None,
             })
         }));
     }
     rows.sort_by(|a, b| a.name.cmp(&b.name));
     rows
+}
+
+/// Asks each cluster that answers.
+pub(crate) async fn add_settings(control: &Control, rows: &mut [TopicRow]) {
+    let keys = ["cleanup.policy", "max.message.bytes", "retention.ms"];
+    for (index, view) in control.routing().clusters.iter().enumerate() {
+        let is_own = |row: &TopicRow| row.active && *row.cluster == *view.code;
+        let own = rows.iter().filter(|row| is_own(row)).map(|row| row.cluster_name.clone());
+        let names =
+            Vec::from_iter(own.flat_map(ClusterTopic::new).filter(|_| control.is_answering(index)));
+        let mut read =
+            configs::values(&control.client(index), &names, &keys).await.unwrap_or_default();
+        for row in rows.iter_mut().filter(|row| is_own(row)) {
+            row.settings = read.remove(&*row.cluster_name);
+        }
+    }
 }
 
 /// The aliases in force and those that wait, by name.

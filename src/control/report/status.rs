@@ -11,6 +11,9 @@ pub(crate) struct Status {
     pub started_at: u64,
     /// Why the bridge is not ready, if it is not.
     pub not_ready: Option<String>,
+    /// What puts records at risk although it is ready. `warnings` has the details.
+    #[serde(default)]
+    pub degraded: Vec<String>,
     /// `snc.<instance>.`, or nothing.
     pub client_prefix: String,
     pub ranges: Vec<RangeStatus>,
@@ -76,8 +79,7 @@ pub(crate) struct BrokerStatus {
 /// Something that needs an operator, although the bridge runs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Warning {
-    /// `state_save`, `state_topic`, `copy_missing`, `copy_different`, `alias_set_aside`,
-    /// `alias_overridden`, `group_starts`, `cut` or `stray_records`.
+    /// One of those in docs/operations.md.
     pub kind: String,
     /// How many of this kind there are.
     pub count: usize,
@@ -131,6 +133,9 @@ pub(crate) struct TopicRow {
     /// False once the topic has vanished from the cluster.
     pub active: bool,
     pub first_seen: u64,
+    /// A few of its effective settings, if they were asked for and the cluster gave them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings: Option<crate::topics::TopicConfig>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

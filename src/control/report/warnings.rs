@@ -1,6 +1,7 @@
 //! What needs an operator, although the bridge runs.
 
 use super::status::Warning;
+use crate::control::LagReport;
 use crate::control::copies::visible_pair_names;
 use crate::control::state::ControlState;
 use crate::failover::CopyFault;
@@ -8,7 +9,19 @@ use crate::failover::CopyFault;
 const MOST_DETAILS: usize = 10;
 
 /// Every kind, also those with a count of zero.
-pub(super) fn all(state: &ControlState) -> Vec<Warning> {
+pub(super) fn all(state: &ControlState, lag: &LagReport) -> Vec<Warning> {
+    let stranded = lag.topics.iter().filter(|copy| copy.is_stranded).map(|copy| {
+        format!(
+            "{} has {} records on {} that no group is reading",
+            copy.topic, copy.unread, copy.cluster
+        )
+    });
+    let is_known = state.clusters[0].last_sync.is_some();
+    let unconnected =
+        super::alias_states(state).filter(|(.., own)| is_known && *own == "disconnected");
+    let unconnected = unconnected.map(|(name, topic, _)| {
+        format!("{} leads to {topic}, which does not exist", state.config.naming.lengthen(name))
+    });
     let full = |name: &str| state.config.naming.lengthen(name);
     let state_topics = state.clusters.iter().flat_map(|cluster| {
         let problems = cluster.unreadable_state.iter().chain(&cluster.state_error);
@@ -47,6 +60,17 @@ pub(super) fn all(state: &ControlState) -> Vec<Warning> {
         })
     });
     vec![
+        warning(
+            "stranded",
+            stranded,
+            "run a consumer on that cluster's range too, or use the unified range",
+        ),
+        warning("alias_disconnected", unconnected, "create the topic, or correct the alias"),
+        warning(
+            "lag_unknown",
+            lag.errors.iter().cloned(),
+            "let the bridge's login describe groups and topics",
+        ),
         warning("cut", cuts, "repair the new topic, or point the alias back"),
         warning(
             "stray_records",
@@ -73,6 +97,21 @@ pub(super) fn all(state: &ControlState) -> Vec<Warning> {
             "delete unused groups; until then a new group on `latest` can skip records after a failover",
         ),
     ]
+}
+
+/// What puts records at risk, in a few words each.
+pub(super) fn degraded(warnings: &[Warning]) -> Vec<String> {
+    let reason = |Warning { kind, count, .. }: &Warning| {
+        let words = match &**kind {
+            "stranded" => "topics with stranded records",
+            "copy_missing" => "topics without a failover copy",
+            "alias_disconnected" => "aliases that lead nowhere",
+            "cut" => "moves that are stuck",
+            _ => return None,
+        };
+        Some(format!("{words}: {count}"))
+    };
+    warnings.iter().filter_map(reason).collect()
 }
 
 fn warning(kind: &str, mut all: impl Iterator<Item = String>, fix: &str) -> Warning {

@@ -41,6 +41,8 @@ pub(crate) struct ControlState {
     pub routing: Arc<RoutingSnapshot>,
     /// The last of each source.
     pub reloads: BTreeMap<&'static str, Reload>,
+    /// Why the alias file gave nothing, until it is known whether any alias is in force.
+    pub blank_alias_file: Option<String>,
     pub save_error: Option<String>,
     pub behind_at_switch: Vec<String>,
     /// Why the bridge could not make or change these topics' copies.
@@ -66,7 +68,7 @@ impl ControlState {
             clusters: &clusters,
             shared: &shared,
             barrier: &barrier,
-            replicas: 1,
+
             is_open: false,
             seed: xxhash_rust::xxh3::xxh3_64(own_id.as_bytes()),
         };
@@ -77,6 +79,7 @@ impl ControlState {
             seal: None,
             reset_timer: ResetTimer::default(),
             reloads: BTreeMap::new(),
+            blank_alias_file: None,
             save_error: None,
             behind_at_switch: Vec::new(),
             copy_errors: BTreeMap::new(),
@@ -147,18 +150,50 @@ impl ControlState {
             clusters: &self.clusters,
             shared: &self.shared,
             barrier: &self.barrier,
-            replicas: 1 + self.peers.live(now.instant),
+
             is_open: !is_starting && !self.awaits_replicas,
             seed: 0,
         };
         self.routing = snapshot::next(Some(&self.routing), sources, now.instant);
+        self.share_limits(now.instant);
         let is_cut_off = self.clusters.iter().any(|cluster| !cluster.is_answering());
         self.routing.producers.set_may_be_behind(is_cut_off || self.peers.knows_others());
         self.was_starting = is_starting;
         self.routing.clone()
     }
 
+    fn share_limits(&mut self, now: Instant) {
+        if self.config.replicas.share_quotas {
+            let own =
+                self.routing.quotas.share_with(|key| self.peers.demand_of_others(key, now), now);
+            self.peers.set_demand(own);
+        }
+        let claims = self.peers.claims_of_others(now);
+        for view in &self.routing.clusters {
+            let topics = claims
+                .iter()
+                .filter_map(|(name, count)| Some((view.directory.by_pair_name(name)?, *count)));
+            view.reservations.set_claims_of_others(topics.collect());
+        }
+    }
+
+    /// A missing or empty alias file means no aliases only while none is in force: it may be a bad mount.
+    fn take_blank_alias_file(&mut self, now: Now) {
+        let is_known = self.has_shared_state && self.unreadable_state().is_none();
+        let Some(why) = self.blank_alias_file.take_if(|_| is_known) else { return };
+        let is_harmless = self.repointer.sources.has_empty_file()
+            || self.shared.bindings.targets().next().is_none();
+        if is_harmless {
+            self.repointer.sources.set_file(Vec::new());
+        } else {
+            warn!(target: "audit", event = "reload_failed", identity = "bridge", source = "aliases", error = why, "the reload failed; the last good settings stay");
+        }
+        let error = (!is_harmless).then_some(why);
+        self.reloads.insert("aliases", Reload { source: "aliases".into(), at: now.unix, error });
+    }
+
     fn step_aliases(&mut self, now: Now) {
+        self.take_blank_alias_file(now);
         let is_confirmed = |(_, ticket): &(_, Ticket)| {
             self.barrier.is_confirmed(*ticket, &self.peers, now.instant)
         };

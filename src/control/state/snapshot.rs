@@ -19,8 +19,7 @@ pub(super) struct Sources<'a> {
     pub clusters: &'a [ClusterState],
     pub shared: &'a ReplicatedState,
     pub barrier: &'a Barrier,
-    /// The live ones, this one included.
-    pub replicas: usize,
+
     /// If false, no cluster has brokers, and clients wait.
     pub is_open: bool,
     /// A random number, for the first snapshot.
@@ -37,7 +36,7 @@ pub(super) fn next(
     let views = (0..sources.clusters.len())
         .map(|n| view(before.map(|routing| &routing.clusters[n]), sources, n));
     let quotas = before.map(|routing| routing.quotas.clone()).unwrap_or_default();
-    let sharers = if config.replicas.share_quotas { sources.replicas } else { 1 };
+
     let rules = before.map(|routing| &routing.rules).filter(|rules| ***rules == config.rules);
     let routing = RoutingSnapshot {
         rules: rules.cloned().unwrap_or_else(|| Arc::new(config.rules.clone())),
@@ -45,7 +44,7 @@ pub(super) fn next(
             || config.listen.endpoints.clone().into(),
             |routing| routing.endpoints.clone(),
         ),
-        quotas: quotas.changed_to(&config.rates, sharers as u64, now).map_or(quotas, Arc::new),
+        quotas: quotas.changed_to(&config.rates, now).map_or(quotas, Arc::new),
         clusters: views.collect(),
         activation: shared.activation,
         copies: shared.copies.clone(),

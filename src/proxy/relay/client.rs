@@ -15,6 +15,8 @@ pub(super) struct ClientHalf {
     /// Whether the next request begins a login at the bridge.
     pub asks_to_log_in: bool,
     pub credentials: Credentials,
+    /// The session's mark when the registry was last told of the client.
+    pub described_as: usize,
     resets_on_close: bool,
     /// The settings that last admitted the client. Nothing until the first check.
     acceptor: Option<Arc<ClientAcceptor>>,
@@ -28,6 +30,7 @@ impl ClientHalf {
             peer,
             should_retry: false,
             asks_to_log_in: false,
+            described_as: 0,
             resets_on_close: true,
             credentials,
             acceptor: None,

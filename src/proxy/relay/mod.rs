@@ -322,6 +322,7 @@ impl Relay {
 
     fn report(&mut self, now: Instant) {
         report::events(&mut self.session, &self.registration, self.client.peer, now);
+        report::describe(&self.session, &self.registration, &mut self.client);
     }
 
     /// Sets the timers that follow from the sockets and the session, and closes if one has run out.
@@ -371,7 +372,7 @@ impl Relay {
             (self.registration.reason, self.client.should_retry) =
                 (reason.label(), reason.deserves_retry());
             let client = report::client_info(&self.session, &self.registration, self.client.peer);
-            self.registration.proxy.log.closed(client, &reason);
+            self.registration.report_close(client, &reason);
             self.client.socket.stop_reading();
         }
         let earlier = self.timers.get(Timer::Close).unwrap_or(deadline);

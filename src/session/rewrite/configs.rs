@@ -11,6 +11,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::context::Context;
 use super::ids::Id;
 use super::verdict::{Rewrite, Verdict};
+use crate::policy::Limits;
 use crate::policy::{Refusal, Right};
 use crate::session::lookup::Altered;
 use crate::topics::{Topic, TopicConfig};
@@ -96,10 +97,10 @@ macro_rules! alter {
                     } else {
                         admit_resource(cx, kind, name, Right::Admin, |cx, topic| {
                             let Some(before) = own_settings(cx, topic)? else { return Ok(()) };
-                            let after = $apply(before, settings, cx);
+                            let after = $apply(before, settings, cx.limits(topic));
                             let named = settings.iter().map(|setting| &*setting.name);
                             note_alteration(cx, topic, before, &after, named);
-                            cx.limits().check_retention(&topic.client, Some(before), &after)
+                            cx.limits(topic).check_retention(&topic.client, Some(before), &after)
                         })
                     };
                     let Err(why) = admitted else { return true };
@@ -142,12 +143,12 @@ alter!(
 fn replace(
     before: &TopicConfig,
     settings: &mut Vec<alter_configs_request::AlterableConfig>,
-    cx: &Context,
+    limits: &Limits,
 ) -> TopicConfig {
     let given =
         settings.iter().filter_map(|s| Some((s.name.to_string(), s.value.as_ref()?.to_string())));
     let mut after = given.collect();
-    cx.limits().carry_over(before, &mut after);
+    limits.carry_over(before, &mut after);
     let setting = |(name, value): (String, String)| {
         let setting = alter_configs_request::AlterableConfig::default();
         setting.with_name(name.into()).with_value(Some(value.into()))
@@ -159,7 +160,7 @@ fn replace(
 fn change(
     before: &TopicConfig,
     changes: &mut [incremental_alter_configs_request::AlterableConfig],
-    _: &Context,
+    _: &Limits,
 ) -> TopicConfig {
     let (mut after, mut seen) = (before.clone(), HashSet::new());
     // A broker refuses to change one setting twice.
@@ -237,7 +238,7 @@ fn note_alteration<'k>(
     after: &TopicConfig,
     named: impl Iterator<Item = &'k str>,
 ) {
-    if cx.view.routing.is_pair() && !cx.request.validate_only {
+    if !cx.request.validate_only {
         let dropped = before.keys().map(String::as_str).filter(|key| !after.contains_key(*key));
         let changes = named.chain(dropped).map(|key| (key.into(), after.get(key).cloned()));
         let (topic, before) = (topic.clone(), before.clone());
@@ -248,7 +249,8 @@ fn note_alteration<'k>(
 fn finish_alteration(cx: &mut Context, topic: &Arc<Topic>, error_code: i16) {
     cx.audit(topic, error_code);
     let altered = cx.request.altered.iter().find(|altered| altered.topic.cluster == topic.cluster);
-    if let Some(altered) = altered.filter(|_| error_code == 0).cloned() {
+    if let Some(altered) = altered.filter(|_| error_code == 0 && cx.view.routing.is_pair()).cloned()
+    {
         cx.want(|lookup| lookup.altered.push(altered));
     }
 }
@@ -258,7 +260,8 @@ fn own_settings<'a>(
     cx: &mut Context<'a>,
     topic: &Topic,
 ) -> Result<Option<&'a TopicConfig>, Refusal> {
-    let is_limited = cx.limits().retention.is_some() || cx.limits().max_message_size.is_some();
+    let is_limited =
+        cx.limits(topic).retention.is_some() || cx.limits(topic).max_message_size.is_some();
     if !is_limited && !cx.view.routing.is_pair() {
         return Ok(None);
     }

@@ -111,6 +111,8 @@ pub(super) struct RequestState {
     /// DeleteRecords, the log's new start where that lies in an old segment.
     pub starts: Vec<(PartitionKey, i64)>,
     pub altered: Vec<Altered>,
+    /// The totals that were granted.
+    pub partitions: Vec<(crate::topics::ClusterTopic, i32)>,
     /// Whether the request needs a lease, and if so that of continuous names.
     pub lease: Option<bool>,
     /// Which twin the first or only half of a Produce holds.
@@ -128,6 +130,7 @@ impl RequestState {
             + self.groups.iter().map(asked).sum::<usize>()
             + size_of_val(&self.batches[..])
             + size_of_val(&self.starts[..])
+            + size_of_val(&self.partitions[..])
             + self.altered.len() * 1024
             + self.pattern.as_ref().map_or(0, |_| super::subscriptions::MAX_REGEX_BYTES)
     }
@@ -188,8 +191,8 @@ impl<'a> Context<'a> {
         &self.view.cluster().directory
     }
 
-    pub(super) fn limits(&self) -> &'a Limits {
-        &self.view.routing.rules.limits
+    pub(super) fn limits(&self, topic: &Topic) -> &'a Limits {
+        self.view.routing.rules.limits_of(&topic.namespace)
     }
 
     /// Has the frame wait for a look-up, unless it has had one. The rewrite then runs again from
@@ -251,7 +254,18 @@ impl<'a> Context<'a> {
 
     pub(super) fn audit(&mut self, topic: &Arc<Topic>, error_code: i16) {
         if !self.request.validate_only {
-            self.events.push(Event::Admin { api: self.api.name, topic: topic.clone(), error_code });
+            let altered =
+                self.request.altered.iter().find(|own| own.topic.cluster == topic.cluster);
+            let counted = self.request.partitions.iter().find(|(name, _)| *name == topic.cluster);
+            let counted =
+                counted.map(|(_, count)| format!("partitions: {} -> {count}", topic.partitions));
+            let changes = altered.map(Altered::describe).or(counted).unwrap_or_default();
+            self.events.push(Event::Admin {
+                api: self.api.name,
+                topic: topic.clone(),
+                changes,
+                error_code,
+            });
         }
     }
 

@@ -85,8 +85,8 @@ fn within_limits(
         .iter()
         .filter_map(|c| Some((c.name.to_string(), c.value.as_ref()?.to_string())));
     let mut config: TopicConfig = given.collect();
-    cx.limits().complete(&topic.client, &mut config);
-    cx.limits().check_retention(&topic.client, None, &config)?;
+    cx.limits(topic).complete(&topic.client, &mut config);
+    cx.limits(topic).check_retention(&topic.client, None, &config)?;
     // Only what was checked goes on: no second value for a key, and no null that undoes one.
     let setting = |(name, value): (String, String)| {
         CreatableTopicConfig::default().with_name(name.into()).with_value(Some(value.into()))
@@ -94,7 +94,7 @@ fn within_limits(
     entry.configs = config.into_iter().map(setting).collect();
 
     let partitions = entry.num_partitions.max(entry.assignments.len() as i32);
-    cx.limits().check_partitions(partitions)?;
+    cx.limits(topic).check_partitions(partitions)?;
     if let Some(existing) = existing.filter(|existing| *existing != partitions) {
         return Err(Refusal::UnequalCopies { asked: partitions, existing });
     }
@@ -109,7 +109,7 @@ impl Rewrite for CreatePartitionsRequest {
             for node in entry.assignments.iter_mut().flatten().flat_map(|new| &mut new.broker_ids) {
                 *node = cx.latest.real_node(*node);
             }
-            cx.limits().check_partitions(entry.count)?;
+            cx.limits(topic).check_partitions(entry.count)?;
             cx.want(|lookup| lookup.sync = true);
             reserve(cx, topic, entry.count)
         };
@@ -177,14 +177,26 @@ impl Rewrite for DeleteTopicsRequest {
 /// Sets partitions aside, once the catalog is fresh: others create topics on the cluster too.
 fn reserve(cx: &mut Context, topic: &Topic, partitions: i32) -> Result<(), Refusal> {
     match cx.found {
-        None => Ok(()),
-        Some(found) if !found.synced && cx.limits().max_partitions.is_some() => {
+        None if cx.request.validate_only => Ok(()),
+        None => {
+            cx.want(|lookup| lookup.claims.push((topic.pair_name.clone(), partitions)));
+            Ok(())
+        }
+        Some(found) if !found.synced && cx.view.routing.rules.limits_partitions() => {
             Err(Refusal::Unchecked)
         }
         Some(_) => {
+            cx.request.partitions.push((topic.cluster.clone(), partitions));
             let (reservations, holder) =
                 (&cx.view.cluster().reservations, Some(cx.state.throttle.connection));
-            reservations.reserve(holder, cx.limits(), cx.directory(), topic, partitions, cx.now)
+            reservations.reserve(
+                holder,
+                cx.limits(topic),
+                cx.directory(),
+                topic,
+                partitions,
+                cx.now,
+            )
         }
     }
 }

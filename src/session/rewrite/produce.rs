@@ -16,7 +16,7 @@ use super::context::Context;
 use super::verdict::{Rewrite, Verdict};
 use crate::kafka::Patch;
 use crate::kafka::batch::{Batch, batches};
-use crate::policy::{Refusal, Right};
+use crate::policy::{Limits, Refusal, Right};
 use crate::throttle::Direction;
 use crate::topics::Topic;
 
@@ -50,7 +50,7 @@ impl Rewrite for ProduceRequest {
                     cx.await_barrier(&topic);
                     let (mut refused, mut counts) = (Vec::new(), [0; 2]);
                     entry.partition_data.retain(|partition| {
-                        let passed = check(partition, cx).and_then(|records| {
+                        let passed = check(partition, cx.limits(&topic)).and_then(|records| {
                             let guarded = is_answered.then(|| {
                                 guard(records, &topic, partition.index, &mut sent_back, cx)
                             });
@@ -154,11 +154,10 @@ impl Rewrite for ProduceRequest {
 }
 
 /// A partition's records, if they are whole batches within the limits.
-fn check<'a>(partition: &'a PartitionProduceData, cx: &Context) -> Result<&'a [u8], Refusal> {
+fn check<'a>(partition: &'a PartitionProduceData, limits: &Limits) -> Result<&'a [u8], Refusal> {
     let records = partition.records.as_deref().filter(|records| !records.is_empty());
     let records = records.ok_or(Refusal::BadBatch)?;
-    batches(records)
-        .try_for_each(|batch| cx.limits().check_batch(batch.or(Err(Refusal::BadBatch))?))?;
+    batches(records).try_for_each(|batch| limits.check_batch(batch.or(Err(Refusal::BadBatch))?))?;
     Ok(records)
 }
 

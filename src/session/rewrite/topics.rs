@@ -117,7 +117,10 @@ pub(super) fn resolve(
         // An id that may not be seen is as unknown as one that does not exist.
         cx.view.topic_by_id(id).filter(|topic| may_see(cx, topic)).ok_or_else(|| {
             cx.want(|lookup| lookup.sync = true);
-            cx.refuse(&id.to_string(), Refusal::UnknownTopicId)
+            match directory.was_deleted(id) {
+                true => Refusal::UnknownTopicId,
+                false => cx.refuse(&id.to_string(), Refusal::UnknownTopicId),
+            }
         })?
     } else {
         let name = entry.name().map_or("", |name| name.as_str());

@@ -59,7 +59,7 @@ pub fn snapshot(clusters: usize, passthrough: bool) -> RoutingSnapshot {
             ..config.listen.endpoints
         }
         .into(),
-        quotas: Quotas::default().changed_to(&config.rates, 1, Instant::now()).unwrap().into(),
+        quotas: Quotas::default().changed_to(&config.rates, Instant::now()).unwrap().into(),
         clusters: vec![view; clusters],
         activation: Default::default(),
         copies: Arc::default(),

@@ -16,7 +16,9 @@ fn workshop() -> (tempfile::TempDir, impl Fn(&Path) -> Output) {
     hermes_bridge().args(init).current_dir(&dir).run().ok();
     fs::write(dir.path().join("admin.token"), "0123456789abcdef0123456789abcdef\n").unwrap();
     let secrets = [("KAFKA_PASSWORD", "one"), ("INSTANCE_PASSWORD", "two")];
-    (dir, move |file| hermes_bridge().args(["check", "--config"]).arg(file).envs(secrets).run())
+    (dir, move |file| {
+        hermes_bridge().args(["check", "--offline", "--config"]).arg(file).envs(secrets).run()
+    })
 }
 
 #[test]

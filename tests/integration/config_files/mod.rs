@@ -15,5 +15,5 @@ fn check(config: impl AsRef<[u8]>, aliases: impl AsRef<[u8]>) -> Output {
     let dir = scratch_dir();
     fs::write(dir.path().join("bridge.toml"), config).unwrap();
     fs::write(dir.path().join("aliases.toml"), aliases).unwrap();
-    hermes_bridge().args(["check", "--config", "bridge.toml"]).current_dir(&dir).run()
+    hermes_bridge().args(["check", "--offline", "--config", "bridge.toml"]).current_dir(&dir).run()
 }

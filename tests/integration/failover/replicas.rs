@@ -88,6 +88,20 @@ fn live_replicas_share_a_quota_unless_told_not_to() {
 }
 
 #[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_busy_replica_gets_the_share_that_the_others_leave() {
+    let rate =
+        |bridge: &Bridge| bridge.metric("quota_bytes_per_second", &[("direction", "produce")]);
+    let [one, two] = replicas("limits.produce_rate = '3 kB/s'").map(Bridge::start);
+    one.wire(Producer).create_topic(ORDERS, 1);
+    eventually("the rate is halved", || rate(&one) == 1500.0);
+    let _first = Load::rdkafka(&one.bootstrap(Producer), ORDERS, &"a".repeat(200));
+    eventually("the busy one has the rate", || rate(&one) >= 2700.0);
+    let _second = Load::rdkafka(&two.bootstrap(Producer), ORDERS, &"b".repeat(200));
+    eventually("two busy ones share it", || [rate(&one), rate(&two)] == [1500.0; 2]);
+}
+
+#[test]
 fn a_new_replica_that_starts_before_kafka_applies_its_alias_file_all_the_same() {
     let cluster = rd::mock(1, &[("__hermes_bridge_state", 1)]);
     let [one, two] = ["first", "third"].map(|topic| {

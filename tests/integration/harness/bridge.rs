@@ -55,7 +55,7 @@ impl Bridge {
             state_dir = 'state'
             listen = {{ bind = '127.0.0.1', advertised_host = 'localhost' }}
             clusters = [{{ bootstrap_servers = '{}' }}]
-            catalog.aliases_file = 'aliases.toml'
+            catalog = {{ aliases_file = 'aliases.toml', lag_interval = 'off' }}
             admin = {{ listen = '{}', token = 'the-admin-token-of-the-tests' }}",
             bootstrap.as_ref(),
             bridge.admin.address(0)

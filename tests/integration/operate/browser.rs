@@ -74,6 +74,22 @@ impl Browser {
         self.act_on(selector, "click", json!({}));
     }
 
+    /// Gives it the focus, and presses Enter.
+    #[track_caller]
+    pub fn press(&self, selector: &str) {
+        self.act_on(selector, "value", json!({ "text": "\u{e007}" }));
+    }
+
+    pub fn resize(&self, width: u32) {
+        let params =
+            json!({ "width": width, "height": 800, "deviceScaleFactor": 1, "mobile": true });
+        self.call(
+            "goog/cdp/execute",
+            json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": params }),
+        )
+        .unwrap();
+    }
+
     /// Replaces what a field holds.
     #[track_caller]
     pub fn type_in(&self, selector: &str, text: &str) {

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use kafka_protocol::messages::metadata_response::MetadataResponseBroker;
-use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
+use kafka_protocol::messages::{ApiVersionsRequest, MetadataRequest, MetadataResponse};
 use serde_json::Value;
 
 use super::{assert_exit, assert_row, column, json, pair, run, with_tls};
@@ -124,9 +124,60 @@ fn a_client_is_told_of_an_advertised_host_that_leads_nowhere() {
 
 #[test]
 fn a_send_that_is_refused_fails_the_test() {
-    let mock = rd::mock(1, &[("orders", 1)]);
-    let rule = "access = [{ identity = '*', read = ['orders'] }]";
+    let mock = rd::mock(1, &[("hermes-bridge-test", 1)]);
+    let rule = "access = [{ identity = '*', read = ['hermes-bridge-test'] }]";
     let bridge = Bridge::on(mock.bootstrap_servers()).config(rule).start();
-    let output = run(&bridge, "test-connection --bridge --topic orders");
+    let output = run(&bridge, "test-connection --bridge");
     assert_exit(output, 1, &["send FAILED", "no `[[access]]` rule", "1 of 14 checks failed"]);
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_tenant_passes_the_test_and_no_real_topic_gets_a_record() {
+    let kafka = Kafka::shared();
+    let rule = "access = [{ identity = '*', write = ['orders'] }]";
+    let bridge = Bridge::on(kafka.bootstrap()).isolated().config(rule);
+    kafka.create_topic(&bridge.real("orders"), 1);
+    let bridge = bridge.start();
+    for line in ["test-connection --bridge", "test-connection --bridge --topic orders"] {
+        assert_row(&run(&bridge, line).ok(), &["ok", "topic on consumer1", "snc.acme.orders"]);
+    }
+    assert_eq!(rd::read_all(&kafka.bootstrap(), &bridge.real("orders")), [""; 0]);
+    assert_exit(run(&bridge, "test-connection --bridge --topic other"), 1, &["read FAILED"]);
+}
+
+#[test]
+fn the_test_fails_where_the_bridge_would() {
+    let old = FakeBroker::start(&[]);
+    old.on(|_: ApiVersionsRequest, _| {
+        let mut answer = FakeBroker::api_versions();
+        answer
+            .api_keys
+            .iter_mut()
+            .filter(|api| api.api_key == 3)
+            .for_each(|api| api.max_version = 3);
+        Reply::With(answer)
+    });
+    assert_exit(run(&Bridge::on(old.bootstrap()), "test-connection"), 1, &["too old"]);
+
+    // The mock cannot create topics.
+    let mock = rd::mock(1, &[]);
+    let bridge = Bridge::on(mock.bootstrap_servers()).config("replicas.enabled = true");
+    assert_exit(run(&bridge, "test-connection"), 1, &["state topic FAILED"]);
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_dead_broker_has_its_row_among_the_live_ones_also_when_it_is_the_bootstrap_address() {
+    let mut kafka = Kafka::builder().ids(&[1, 2, 3]).start();
+    let bridge = Bridge::on(kafka.address(1)).config("replicas.enabled = true").start();
+    let test = || bridge.request("POST", "/api/v1/test-connection", "{}").json();
+    assert!(run(&bridge, "test-connection").ok().contains("state topic"));
+    kafka.kill(1);
+    let report = test();
+    let rows = report["checks"].as_array().unwrap().iter();
+    let rows =
+        rows.map(|row| (row["role"].as_str().unwrap(), row["steps"].as_array().unwrap().len() > 2));
+    assert_eq!(Vec::from_iter(rows), [("broker 1", false), ("broker 2", true), ("broker 3", true)]);
+    assert!(report["ok"] == false && report["at"].as_u64() > Some(0));
 }

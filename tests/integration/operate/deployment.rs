@@ -16,7 +16,11 @@ fn read(path: &str) -> String {
 
 #[track_caller]
 fn assert_valid(config: &Path) {
-    assert_exit(hermes_bridge().args(["check", "--config"]).arg(config).run(), 0, &["Aliases: 1"]);
+    assert_exit(
+        hermes_bridge().args(["check", "--offline", "--config"]).arg(config).run(),
+        0,
+        &["Aliases: 1"],
+    );
 }
 
 #[test]

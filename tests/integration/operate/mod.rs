@@ -3,6 +3,8 @@
 mod admin_port;
 mod aliases;
 mod browser;
+mod changes;
+mod clients;
 mod commands;
 mod connection;
 mod demo;
@@ -11,6 +13,7 @@ mod guides;
 mod inspector;
 mod monitoring;
 mod page;
+mod page_faults;
 mod topics;
 
 use std::path::{Path, PathBuf};

@@ -1,5 +1,7 @@
 //! The dashboard and the alert rules, against Prometheus.
 
+use super::assert_row;
+use rdkafka::consumer::{CommitMode, Consumer};
 use std::fs;
 use std::process::Command;
 
@@ -11,6 +13,7 @@ use crate::harness::{
     Bridge, Consumer1, FakeBroker, Load, ORDERS, Ports, Process, Producer, Run, eventually, http,
     rd,
 };
+use crate::harness::{Consumer2, Kafka, Reader};
 
 struct Prometheus {
     _process: Process,
@@ -47,7 +50,9 @@ impl Prometheus {
 #[test]
 #[ignore = "needs real Kafka and Prometheus: use tests/run"]
 fn prometheus_scrapes_a_loaded_bridge_and_every_panel_has_data() {
-    let bridge = with_tls(pair()).config("limits.produce_rate = '4 KiB/s'").start();
+    let bridge = with_tls(pair())
+        .config("limits.produce_rate = '4 KiB/s'\ncatalog.lag_interval = '1s'")
+        .start();
     run(&bridge, "topics create orders -p 2").ok();
     let prometheus = Prometheus::scraping(&bridge);
     let file = |name| bridge.path("certs/clients/app").join(name).display().to_string();
@@ -61,6 +66,7 @@ fn prometheus_scrapes_a_loaded_bridge_and_every_panel_has_data() {
     let _load = Load::rdkafka_with(&bridge.bootstrap(Producer), ORDERS, "a", &tls);
     let consumer = rd::consumer(&bridge.bootstrap(Consumer1), "billing", &[ORDERS], &tls);
     rd::take(&consumer, 50);
+    consumer.commit_consumer_state(CommitMode::Sync).unwrap();
     rd::send(&rd::producer(&bridge.bootstrap(Consumer1), &tls), ORDERS, &["refused"]).unwrap_err();
     run(&bridge, "alias set later real-absent").ok();
     for rising in [
@@ -103,6 +109,51 @@ fn prometheus_scrapes_a_loaded_bridge_and_every_panel_has_data() {
         let name = line.split(' ').next().unwrap();
         assert!(manual.contains(&format!("`{name}`")), "docs/operations.md leaves out {name}");
     }
+}
+
+#[test]
+#[ignore = "needs real Kafka and Prometheus: use tests/run"]
+fn records_left_on_the_standby_after_an_outage_fire_an_alert_that_names_the_topic() {
+    let (mut first, second) = (Kafka::builder().start(), Kafka::shared());
+    let bridge = Bridge::on_pair(first.bootstrap(), second.bootstrap()).isolated();
+    let bridge = bridge
+        .config("catalog.lag_interval = '1s'\nfailover = { after = '2s', failback_after = '1s' }")
+        .start();
+    run(&bridge, "topics create orders -p 2").ok();
+    let prometheus = Prometheus::scraping(&bridge);
+    let is_active = |code| bridge.metric("cluster_active", &[("cluster", code)]) == 1.0;
+    let lag = |name, code| bridge.metric(name, &[("cluster", code), ("topic", ORDERS)]);
+    let mut reader = Reader::rdkafka(&bridge.bootstrap(Consumer1), ORDERS, "billing", &[]);
+    rd::produce(&bridge.bootstrap(Producer), ORDERS, &["before"]);
+    eventually("the record is read", || reader.values() == ["before"]);
+    eventually("it is committed", || {
+        first.wire().committed(&bridge.real_group("billing"), &bridge.real("orders")) == 1
+    });
+
+    first.kill_all();
+    eventually("the standby takes over", || is_active("dcb"));
+    rd::produce(&bridge.bootstrap(Producer), ORDERS, &["a", "b", "c"]);
+    first.start_all();
+    eventually("the first cluster is back", || is_active("dca"));
+
+    let alert = r#"ALERTS{alertname="HermesBridgeRecordsStranded",alertstate="firing"}"#;
+    eventually(alert, || !prometheus.query(alert).is_empty());
+    let (labels, _) = prometheus.query(alert).remove(0);
+    assert_eq!((&labels["topic"], &labels["cluster"]), (&ORDERS.into(), &"dcb".into()));
+    assert_eq!(["consumer_lag_records", "unread_records"].map(|name| lag(name, "dcb")), [3.0; 2]);
+    let hours_left = lag("unread_expiry_seconds", "dcb") / 3600.0;
+    assert!((35.9..=36.0).contains(&hours_left), "{hours_left}");
+    let status = run(&bridge, "status").ok();
+    assert!(status.contains("degraded (topics with stranded records: 1)"), "{status}");
+    assert_row(&status, &[ORDERS, "dcb", "3 STRANDED"]);
+    let inspected = run(&bridge, "topics inspect orders").ok();
+    assert_row(&inspected, &[&bridge.real_group("billing"), "dcb", "not on this cluster", "3"]);
+
+    let mut reader = Reader::rdkafka(&bridge.bootstrap(Consumer2), ORDERS, "billing", &[]);
+    eventually("the records are read", || reader.values().len() == 3);
+    eventually("the alert ends", || {
+        prometheus.query(alert).is_empty() && lag("consumer_lag_records", "dcb") == 0.0
+    });
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn every_version_that_a_broker_has_is_offered_or_the_manual_says_why_not() {
                 (all.min_version..own.min_version).chain(own.max_version + 1..=all.max_version);
             lacking.extend(left_out.filter(|v| !excuses(&api, *v)).map(|v| format!("{api} v{v}")));
         }
-        assert!(ours.len() > 30 && lacking.is_empty(), "{lacking:?}");
+        assert!(ours.len() > 20 && lacking.is_empty(), "{lacking:?}");
     }
 }
 

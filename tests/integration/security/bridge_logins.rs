@@ -85,11 +85,13 @@ fn each_mechanism_gives_the_users_rights_and_quota() {
 fn a_failed_login_is_slow_counted_listed_and_alike_for_any_name_and_reaches_no_broker() {
     let (broker, ca) = (FakeBroker::start(&["orders"]), Ca::new("CA"));
     let bridge = with_users(with_tls(Bridge::on(broker.bootstrap()), &ca), &["app"]).start();
-    let (asked, connect) =
-        (broker.count::<ApiVersionsRequest>(), || pki::connect(&bridge, &ca.pem, None));
+    let connect = || pki::connect(&bridge, &ca.pem, None);
+    let asked = ApiVersionsRequest::default()
+        .with_client_software_name("stranger".into())
+        .with_client_software_version("1".into());
     let answers = ["app", "nobody"].map(|name| {
         let (mut wire, began) = (connect(), Instant::now());
-        assert!(wire.call(3, &ApiVersionsRequest::default()).api_keys.len() > 30);
+        assert!(wire.call(3, &asked).api_keys.len() > 30);
         let answer = log_in(&mut wire, "PLAIN", &format!("\0{name}\0wrong-s3cr3t"));
         assert!(began.elapsed() >= Duration::from_secs(1));
         wire.expect_closed();
@@ -103,10 +105,8 @@ fn a_failed_login_is_slow_counted_listed_and_alike_for_any_name_and_reaches_no_b
     let mut wire = connect();
     wire.send(9, &requests::produce(ORDERS, 0, requests::batch(&["no"])));
     wire.expect_closed();
-    assert_eq!(
-        (broker.count::<ProduceRequest>(), broker.count::<ApiVersionsRequest>()),
-        (0, asked)
-    );
+    assert_eq!(broker.count::<ProduceRequest>(), 0);
+    assert!(!broker.received::<ApiVersionsRequest>().contains(&(3, asked)));
     assert_eq!(bridge.metric("logins_total", &[("result", "error")]), 3.0);
     let listed = bridge.get("/api/v1/refusals").body;
     assert_says(

@@ -122,7 +122,7 @@ fn the_status_and_the_connection_test_include_the_range() {
     );
     for active in ["dca", "dcb"] {
         bridge.fail_over(active);
-        let tested = run(&["test-connection", "--bridge", "localhost", "--topic", "orders"]);
+        let tested = run(&["test-connection", "--bridge", "localhost"]);
         assert!(tested.contains("to unified"), "{tested}");
     }
 }

@@ -31,7 +31,9 @@ fn probe<R: Request<Response: std::fmt::Debug>>(
     names: &'static str,
     build: impl Fn(i16, &Target) -> R + 'static,
 ) -> Probe {
-    let send = move |wire: &mut TlsWire, version, target: &Target| {
+    let send = move |wire: &mut TlsWire, version: i16, target: &Target| {
+        // The bridge turns a later version into this one before any check, and the codec lacks it.
+        let version = version.clamp(R::VERSIONS.min, R::VERSIONS.max);
         format!("{:?}", wire.call(version, &build(version, target)))
     };
     Probe { key: R::KEY, versions: 0..=i16::MAX, names, send: Box::new(send) }
