@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::generator::{Clients, RUN};
 use crate::machine::{self, LOAD_CORE};
-use crate::proxies::{LARGE_BUFFERS, Proxy};
+use crate::proxies::{LARGE_BUFFERS, Proxy, SPLICE};
 use crate::report::{Samples, at_most, interleave, table};
 use crate::sink::Sink;
 use crate::tls::Tls;
@@ -34,15 +34,23 @@ fn warm_kroxylicious(sink: &Sink, workloads: &[Workload]) -> Proxy {
 
 pub fn plaintext() {
     machine::take_one_core();
-    let (sink, mix) = (Sink::start(1, 1), Workload::mix());
+    let (sink, mix) = (Sink::start(8, 32), [&Workload::mix()[..], &Workload::wide()].concat());
     let kroxylicious = warm_kroxylicious(&sink, &mix);
-    let proxies =
-        [Proxy::haproxy(&sink, None, LARGE_BUFFERS), Proxy::bridge(&sink, None), kroxylicious];
-    table("CPU time", "Load | HAProxy | Bridge | Kroxylicious | Bridge ÷ HAProxy | Target");
-    for (workload, target) in mix.iter().zip([0.8, 0.8, 1.0, 1.0, 1.1]) {
-        let [haproxy, bridge, kroxylicious] = compare(proxies.each_ref().map(|p| (p, workload)));
+    let proxies = [
+        Proxy::haproxy(&sink, None, LARGE_BUFFERS),
+        Proxy::haproxy(&sink, None, SPLICE),
+        Proxy::bridge(&sink, None),
+        kroxylicious,
+    ];
+    table(
+        "CPU time",
+        "Load | HAProxy | HAProxy, splice | Bridge | Kroxylicious | Bridge ÷ HAProxy | Target",
+    );
+    for (workload, target) in mix.iter().zip([0.7, 0.7].into_iter().chain(std::iter::repeat(1.0))) {
+        let [haproxy, spliced, bridge, kroxylicious] =
+            compare(proxies.each_ref().map(|p| (p, workload)));
         let (label, judged) = (&workload.label, judge(&bridge, &haproxy, target));
-        println!("| {label} | {haproxy} | {bridge} | {kroxylicious} | {judged} |");
+        println!("| {label} | {haproxy} | {spliced} | {bridge} | {kroxylicious} | {judged} |");
     }
 }
 
@@ -52,12 +60,12 @@ pub fn tls() {
     let proxies =
         [Proxy::haproxy(&sink, Some(&tls), LARGE_BUFFERS), Proxy::bridge(&sink, Some(&tls))];
     table("CPU time with TLS", "Load | HAProxy | Bridge | Bridge ÷ HAProxy | Target");
-    for workload in Workload::mix() {
+    for (workload, target) in Workload::mix().into_iter().zip([0.9, 0.9, 1.0, 1.0, 1.0]) {
         let [haproxy, bridge] = compare(proxies.each_ref().map(|proxy| (proxy, &workload)));
         println!(
             "| {} | {haproxy} | {bridge} | {} |",
             workload.label,
-            judge(&bridge, &haproxy, 1.0)
+            judge(&bridge, &haproxy, target)
         );
     }
 }
@@ -76,23 +84,25 @@ pub fn failover_range() {
 /// All on one core, since waking another takes longer than any proxy does.
 pub fn round_trip() {
     machine::take_one_core();
-    let (sink, workload) = (Sink::start(1, 1), Workload::small().one_at_a_time());
-    let kroxylicious = warm_kroxylicious(&sink, std::slice::from_ref(&workload));
+    let [large_produce, large_fetch, .., small] = Workload::mix().map(Workload::one_at_a_time);
+    let (sink, workloads) = (Sink::start(1, 1), [small, large_produce, large_fetch]);
+    let kroxylicious = warm_kroxylicious(&sink, &workloads);
     let proxies =
         [Proxy::haproxy(&sink, None, LARGE_BUFFERS), Proxy::bridge(&sink, None), kroxylicious];
-    let mut clients = vec![Clients::connect(sink.address, None, &workload, 1)];
-    for proxy in &proxies {
-        machine::pin(proxy.process().pid(), LOAD_CORE);
-        clients.push(proxy.connect(&workload, 1));
-    }
-    let [direct, through @ ..]: [_; 4] = interleave(ROUNDS, |n| clients[n].round_trip());
-    let [haproxy, bridge, kroxylicious] = through.map(|time| time.zip(&direct, |a, b| a - b));
+    proxies.iter().for_each(|proxy| machine::pin(proxy.process().pid(), LOAD_CORE));
     table(
         "Added round trip (µs)",
-        "Direct | HAProxy adds | Bridge adds | Kroxylicious adds | Bridge ÷ HAProxy | Target",
+        "Load | Direct | HAProxy adds | Bridge adds | Kroxylicious adds | Bridge ÷ HAProxy | Target",
     );
-    let judged = judge(&bridge, &haproxy, 1.2);
-    println!("| {direct} | {haproxy} | {bridge} | {kroxylicious} | {judged} |");
+    for (workload, target) in workloads.iter().zip([1.2, 1.1, 1.1]) {
+        let mut clients = vec![Clients::connect(sink.address, None, workload, 1)];
+        clients.extend(proxies.iter().map(|proxy| proxy.connect(workload, 1)));
+        let [direct, through @ ..]: [_; 4] = interleave(ROUNDS, |n| clients[n].round_trip());
+        let [haproxy, bridge, kroxylicious] = through.map(|time| time.zip(&direct, |a, b| a - b));
+        let (label, judged) =
+            (workload.label.split(" (").next().unwrap(), judge(&bridge, &haproxy, target));
+        println!("| {label} | {direct} | {haproxy} | {bridge} | {kroxylicious} | {judged} |");
+    }
 }
 
 pub fn judge(own: &Samples, base: &Samples, target: f64) -> String {

@@ -46,7 +46,8 @@ pub fn run() {
     table("Throughput on real Kafka (MiB/s)", "Tool | Direct | Bridge | Bridge ÷ direct | Target");
     for (tool, [direct, bridge]) in [("producer", produced), ("consumer", consumed)] {
         let ratio = bridge.over(&direct);
-        let (ratio, verdict) = (ratio.with_range(), verdict("at least 0.9", ratio.median() >= 0.9));
+        let (ratio, verdict) =
+            (ratio.with_range(), verdict("at least 0.95", ratio.median() >= 0.95));
         println!("| `kafka-{tool}-perf-test` | {direct} | {bridge} | {ratio} | {verdict} |");
     }
 }

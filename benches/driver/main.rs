@@ -6,6 +6,7 @@ mod harness;
 mod cost;
 mod failover;
 mod generator;
+mod idle;
 mod input;
 mod kafka;
 mod lag;
@@ -26,7 +27,7 @@ mod workload;
 use std::process::ExitCode;
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 16] = [
+const PARTS: [(&str, fn()); 17] = [
     ("cpu", cost::plaintext),
     ("tls", cost::tls),
     ("pair", cost::failover_range),
@@ -34,6 +35,7 @@ const PARTS: [(&str, fn()); 16] = [
     ("scale", scale::run),
     ("memory", memory::run),
     ("kafka", kafka::run),
+    ("idle", idle::run),
     ("quota", quota::run),
     ("shared-quota", quota::across_replicas),
     ("lag", lag::run),

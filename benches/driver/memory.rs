@@ -24,7 +24,7 @@ pub fn run() {
     .map(|proxy| measure(&proxy));
     table(
         "Resident memory (MiB)",
-        "State | HAProxy, default | HAProxy, large buffers | Bridge | Target | Bridge with TLS",
+        "State | HAProxy, default | HAProxy, large buffers | Bridge | Target | Bridge with TLS | Target",
     );
     let states = [
         ("Idle", Some(20.0)),
@@ -34,8 +34,9 @@ pub fn run() {
     for (n, (state, target)) in states.into_iter().enumerate() {
         let target = target.map_or(String::new(), |target| at_most(bridge[n], target));
         let [default, tuned, bridge, with_tls] = [default, tuned, bridge, with_tls].map(|p| p[n]);
+        let tls_target = if n == 2 { at_most(with_tls, 70.0) } else { String::new() };
         println!(
-            "| {state} | {default:.1} | {tuned:.1} | {bridge:.1} | {target} | {with_tls:.1} |"
+            "| {state} | {default:.1} | {tuned:.1} | {bridge:.1} | {target} | {with_tls:.1} | {tls_target} |"
         );
     }
 }

@@ -19,6 +19,9 @@ pub const BRIDGE_SETTINGS: &str = "
     limits = { produce_rate = '1000 GB/s', consume_rate = '1000 GB/s' }";
 pub const LARGE_BUFFERS: &str = "tune.bufsize 262144";
 
+/// HAProxy then copies nothing, which no proxy that reads the requests can equal.
+pub const SPLICE: &str = "tune.pipesize 1048576";
+
 pub struct Proxy {
     address: SocketAddr,
     tls: Option<TlsConnector>,
@@ -56,9 +59,10 @@ impl Proxy {
         let (ports, dir) = (Ports::claim(1), scratch_dir());
         let config = format!(
             "global\n nbthread 1\n maxconn {}\n {tuning}
-            defaults\n mode tcp\n timeout connect 1m\n timeout client 1h\n timeout server 1h
+            defaults\n mode tcp\n timeout connect 1m\n timeout client 1h\n timeout server 1h\n {}
             listen relay\n bind {} {}\n server sink {}\n",
             machine::most_connections() + 10,
+            if tuning == SPLICE { "option splice-request\n option splice-response" } else { "" },
             ports.address(0),
             tls.map_or("", |_| "ssl crt both.pem"),
             sink.address,

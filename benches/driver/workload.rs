@@ -48,6 +48,17 @@ impl Workload {
         ]
     }
 
+    /// Requests of about 1 MB that name many topics or partitions.
+    pub fn wide() -> [Self; 4] {
+        [
+            Self::produce(16, 64_000).per("Produce, 16 partitions of 64 KB (s/GB)", 1.024e-3),
+            Self::fetch(16, 64_000).per("Fetch, 16 partitions of 64 KB (s/GB)", 1.024e-3),
+            Self::produce(256, 4000)
+                .per("Produce, 8 topics, 256 partitions of 4 KB (s/GB)", 1.024e-3),
+            Self::fetch(256, 4000).per("Fetch, 8 topics, 256 partitions of 4 KB (s/GB)", 1.024e-3),
+        ]
+    }
+
     pub fn small() -> Self {
         let workload = Self::produce(1, 147).per("Produce, 200-byte requests (µs each)", 1e-6);
         assert_eq!(workload.frame.len(), 200);

@@ -64,6 +64,13 @@ pub(crate) fn is_older_format(records: &[u8]) -> bool {
     records.get(MAGIC).is_some_and(|magic| *magic < 2)
 }
 
+/// The length of the batch that `records` begin with, if its whole header is there.
+pub(super) fn announced_len(records: &[u8]) -> Option<usize> {
+    let header = records.get(..HEADER_LEN)?;
+    let len = usize::try_from(i32::from_be_bytes(Batch(header).field(8))).ok()? + LOG_OVERHEAD;
+    (len >= HEADER_LEN && header[MAGIC] == 2).then_some(len)
+}
+
 /// The batches in a partition's records. A Fetch may end in a cut-off one.
 pub(crate) fn batches(mut records: &[u8]) -> impl Iterator<Item = Result<Batch<'_>, NotABatch>> {
     std::iter::from_fn(move || {
@@ -71,11 +78,7 @@ pub(crate) fn batches(mut records: &[u8]) -> impl Iterator<Item = Result<Batch<'
         if all.is_empty() {
             return None;
         }
-        let split = all.get(..HEADER_LEN).and_then(|header| {
-            let len = usize::try_from(i32::from_be_bytes(Batch(header).field(8))).ok()?;
-            let len = len + LOG_OVERHEAD;
-            all.split_at_checked(len).filter(|_| len >= HEADER_LEN && header[MAGIC] == 2)
-        });
+        let split = announced_len(all).and_then(|len| all.split_at_checked(len));
         Some(split.ok_or(NotABatch).map(|(batch, rest)| {
             records = rest;
             Batch(batch)

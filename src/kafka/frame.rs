@@ -35,11 +35,17 @@ pub(crate) struct Frame {
     shared: Vec<(usize, Bytes)>,
 }
 
+/// From a whole frame's bytes.
+impl From<Vec<u8>> for Frame {
+    fn from(own: Vec<u8>) -> Self {
+        Self { own, shared: Vec::new() }
+    }
+}
+
 impl Frame {
     /// A frame around bytes that have no Kafka header, as SASL tokens after handshake v0.
     pub fn raw(payload: &[u8]) -> Self {
-        let own = [&(payload.len() as u32).to_be_bytes(), payload].concat();
-        Self { own, shared: Vec::new() }
+        [&(payload.len() as u32).to_be_bytes(), payload].concat().into()
     }
 
     /// Adds a second frame, to be written together with this one.

@@ -81,15 +81,23 @@ fn decode<R: Request, M: Decodable>(
 }
 
 fn body(frame: &Bytes, header_len: usize, header_tags: bool) -> Result<Bytes, Malformed> {
+    let mut body = frame.clone();
+    body.advance(body_start(frame, header_len, header_tags)?);
+    Ok(body)
+}
+
+pub(super) fn body_start(
+    frame: &[u8],
+    header_len: usize,
+    header_tags: bool,
+) -> Result<usize, Malformed> {
     let mut input = Cursor(frame);
     input.take(header_len)?;
     for _ in 0..if header_tags { input.size()? } else { 0 } {
         let (_tag, len) = (input.size()?, input.size()?);
         input.take(len)?;
     }
-    let mut body = frame.clone();
-    body.advance(frame.len() - input.0.len());
-    Ok(body)
+    Ok(frame.len() - input.0.len())
 }
 
 /// Encodes a request, sharing the records that it holds as slices of `source`.

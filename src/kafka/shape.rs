@@ -18,6 +18,7 @@
 //! | `X@3+`, `X@0-12` | X in those versions only |
 
 use bytes::Bytes;
+use std::ops::Range;
 
 use super::cursor::{Cursor, Malformed, put_varint};
 
@@ -70,19 +71,38 @@ impl Shape {
     /// Checks `body`, and returns it without unknown tags.
     pub(super) fn check(&self, body: Bytes, max_elements: usize) -> Result<Bytes, Malformed> {
         let walk = |copy| {
-            let mut walk = Walk {
-                flexible: self.flexible,
-                max_elements,
-                elements: 0,
-                unknown_tags: false,
-                copy,
-            };
+            let mut walk = self.walk(max_elements, copy);
             walk.structure(&self.root, &mut Cursor(&body)).map(|()| walk)
         };
         if !walk(None)?.unknown_tags {
             return Ok(body);
         }
         Ok(walk(Some(Vec::new()))?.copy.unwrap_or_default().into())
+    }
+
+    /// Whether `body` is decoded as it is, with no copy.
+    pub(super) fn is_decoded_in_place(&self, body: &[u8]) -> bool {
+        let mut walk = self.walk(usize::MAX, None);
+        !self.differs && walk.structure(&self.root, &mut Cursor(body)).is_ok() && !walk.unknown_tags
+    }
+
+    /// Where in the body the `bytes` field lies that `start` ends in. The walk uses up `elements`.
+    pub(super) fn open_field(&self, start: &[u8], elements: &mut usize) -> Option<Range<usize>> {
+        let mut walk = self.walk(*elements, None);
+        let _ends_early = walk.structure(&self.root, &mut Cursor(start));
+        *elements = elements.saturating_sub(walk.elements);
+        walk.open_field.map(|(have, len)| start.len() - have..start.len() - have + len)
+    }
+
+    fn walk(&self, max_elements: usize, copy: Option<Vec<u8>>) -> Walk {
+        Walk {
+            flexible: self.flexible,
+            max_elements,
+            elements: 0,
+            unknown_tags: false,
+            open_field: None,
+            copy,
+        }
     }
 }
 
@@ -91,6 +111,8 @@ struct Walk {
     max_elements: usize,
     elements: usize,
     unknown_tags: bool,
+    /// If the input ends in a `bytes` field: how much of it is there, and its length.
+    open_field: Option<(usize, usize)>,
     /// Collects the message less its unknown tags, on the rare second pass.
     copy: Option<Vec<u8>>,
 }
@@ -115,6 +137,9 @@ impl Walk {
             Field::Str if !self.flexible => _ = input.string()?,
             Field::Str | Field::Bytes => {
                 let len = input.length(self.flexible)?;
+                if len > input.0.len() && matches!(field, Field::Bytes) {
+                    self.open_field = Some((input.0.len(), len));
+                }
                 input.take(len)?;
             }
             Field::Struct(shape) => return self.structure(shape, input),

@@ -226,7 +226,13 @@ impl ClientAcceptor {
         let first = first_bytes(&tcp).await?;
         let accept = TlsAcceptor::from(tls_server.config(shown.clone())?).accept(tcp);
         let (error, tcp) = match accept.into_fallible().await {
-            Ok(tls) => return Ok(Stream::Server(Box::new(tls))),
+            Ok(tls) => match tls_server.check_resumed(tls.get_ref().1, shown) {
+                Ok(()) => return Ok(Stream::Server(Box::new(tls))),
+                Err(error) => (
+                    std::io::Error::new(std::io::ErrorKind::InvalidData, error),
+                    tls.into_inner().0,
+                ),
+            },
             Err(failed) => failed,
         };
         let _ = timeout(LINGER, linger(tcp)).await;

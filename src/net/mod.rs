@@ -21,6 +21,7 @@ mod scram;
 mod stream;
 mod tls;
 mod tls_failure;
+mod tls_read;
 mod tokens;
 mod tunnel;
 mod wire;

@@ -74,7 +74,23 @@ impl AsyncRead for Stream {
         cx: &mut Context,
         buf: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        match delegate!(self.poll_read(cx, buf)) {
+        let (this, is_large) = (self.get_mut(), buf.remaining() >= super::tls_read::WORTHWHILE);
+        let in_bulk = match this {
+            Self::Server(tls) if is_large => {
+                let (tcp, tls) = tls.get_mut();
+                std::task::ready!(super::tls_read::poll(cx, tcp, tls, buf))?
+            }
+            Self::Client(tls) if is_large => {
+                let (tcp, tls) = tls.get_mut();
+                std::task::ready!(super::tls_read::poll(cx, tcp, tls, buf))?
+            }
+            _ => false,
+        };
+        if in_bulk {
+            return Poll::Ready(Ok(()));
+        }
+        let this = Pin::new(this);
+        match delegate!(this.poll_read(cx, buf)) {
             // Many clients close without TLS's close_notify. A frame's length shows any truncation.
             Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 Poll::Ready(Ok(()))

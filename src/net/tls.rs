@@ -9,7 +9,7 @@ use rustls::crypto::{
 };
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::server::{NoServerSessionStorage, ParsedCertificate, WebPkiClientVerifier};
+use rustls::server::{ParsedCertificate, ServerSessionMemoryCache, WebPkiClientVerifier};
 use rustls::version::TLS13;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, RootCertStore,
@@ -57,6 +57,9 @@ fn check_unchained(
     }))
 }
 
+/// Each holds a client's certificates.
+const MAX_SESSIONS: usize = 1024;
+
 /// The first certificate that a peer showed, kept so that a refusal can say whose it was.
 pub(super) type Shown = Arc<OnceLock<Certificate>>;
 
@@ -65,6 +68,8 @@ pub(super) struct TlsServer {
     own: KeyPair,
     /// Nothing if clients show no certificate.
     trust: Option<Arc<ClientTrust>>,
+    /// They end with these settings, so with any change of a certificate or a revocation list.
+    sessions: Arc<ServerSessionMemoryCache>,
 }
 
 #[derive(Debug)]
@@ -94,7 +99,11 @@ impl TlsServer {
             hints,
             is_optional,
         };
-        Self { own: tls.own.clone(), trust: (!tls.client_cas.is_empty()).then(|| trust.into()) }
+        Self {
+            own: tls.own.clone(),
+            trust: (!tls.client_cas.is_empty()).then(|| trust.into()),
+            sessions: ServerSessionMemoryCache::new(MAX_SESSIONS),
+        }
     }
 
     /// The set-up for one connection.
@@ -108,10 +117,23 @@ impl TlsServer {
             None => builder.with_no_client_auth(),
         };
         let mut config = builder.with_cert_resolver(self.own.resolver());
-        // A resumed session would skip the checks of expiry and revocation.
-        config.session_storage = Arc::new(NoServerSessionStorage {});
-        config.send_tls13_tickets = 0;
+        config.session_storage = self.sessions.clone();
+        config.send_tls13_tickets = 1;
         Ok(Arc::new(config))
+    }
+
+    /// A resumed session's handshake checks no certificate, so the one that opened it is checked again.
+    pub fn check_resumed(
+        &self,
+        tls: &rustls::ServerConnection,
+        shown: &Shown,
+    ) -> Result<(), Error> {
+        let is_resumed = tls.handshake_kind() == Some(rustls::HandshakeKind::Resumed);
+        let chain = tls.peer_certificates().and_then(<[_]>::split_first).filter(|_| is_resumed);
+        let Some((trust, (own, issuers))) = self.trust.clone().zip(chain) else { return Ok(()) };
+        ClientCheck { trust, shown: shown.clone() }
+            .verify_client_cert(own, issuers, UnixTime::now())
+            .map(drop)
     }
 }
 

@@ -77,7 +77,9 @@ impl Listeners {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let threads = listen.threads.unwrap_or(cores.min(DEFAULT_MAX_THREADS));
         // A thread's runtime takes up to four descriptors, and a connection two.
-        let fixed = (ports.len() + 4 * threads) as u64 + RESERVED_DESCRIPTORS;
+        let fixed = (ports.len() + 4 * threads) as u64
+            + RESERVED_DESCRIPTORS
+            + super::splice::allow_pipes(open_files);
         let room = usize::try_from(open_files.saturating_sub(fixed) / 2).unwrap_or(usize::MAX);
         Ok(Self { ports, threads, room, drain_timeout: listen.drain_timeout })
     }

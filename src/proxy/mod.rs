@@ -17,6 +17,7 @@ mod registry;
 mod relay;
 mod server;
 mod shared;
+mod splice;
 mod usage;
 
 #[cfg(test)]

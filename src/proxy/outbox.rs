@@ -1,8 +1,10 @@
 //! Frames on their way out, written together with as few system calls as possible.
 
+use super::splice::{self, Gaps, MaybePlain, Piped};
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Weak;
 use std::task::{Context, Poll, ready};
 
 use tokio::io::AsyncWrite;
@@ -27,10 +29,36 @@ pub(super) struct Outbox {
     unflushed: bool,
     /// All the bytes written so far.
     pub sent: u64,
+    /// Those of the frames that were read for this outbox, and have not come yet.
+    expected: Vec<Weak<Gaps>>,
+    /// The parts that pipes hold, each with the value of `sent` at which its frame begins.
+    piped: VecDeque<(u64, Piped)>,
+    failure: Option<io::Error>,
 }
 
 impl Outbox {
-    pub fn push(&mut self, frame: Frame) {
+    /// To be called for each frame that is read, before what is made of it is pushed.
+    pub fn expect(&mut self, gaps: Option<Weak<Gaps>>) {
+        if let Some(gaps) = gaps {
+            self.expected.retain(|own| own.strong_count() > 0);
+            self.expected.push(gaps);
+        }
+    }
+
+    pub fn push(&mut self, mut frame: Frame) {
+        let start = self.sent + self.unsent as u64;
+        self.expected.retain(|gaps| match gaps.upgrade().map(|own| own.claim(&mut frame)) {
+            Some(Ok(None)) => true,
+            Some(Ok(Some(parts))) => {
+                self.piped.extend(parts.into_iter().map(|part| (start, part)));
+                false
+            }
+            Some(Err(error)) => {
+                self.failure = Some(error);
+                false
+            }
+            None => false,
+        });
         self.unsent += frame.len();
         self.allocated += frame.own_len();
         self.frames.push_back(frame);
@@ -58,10 +86,27 @@ impl Outbox {
     pub fn poll_send(
         &mut self,
         cx: &mut Context,
-        stream: &mut (impl AsyncWrite + Unpin),
+        stream: &mut (impl AsyncWrite + MaybePlain + Unpin),
     ) -> Poll<io::Result<()>> {
+        self.failure.take().map_or(Ok(()), Err)?;
         while !self.frames.is_empty() {
-            match ready!(self.write(cx, Pin::new(stream)))? {
+            let written = match self.piped.front() {
+                None => self.write(cx, Pin::new(stream)),
+                Some((start, part)) => {
+                    let tcp = stream.plain().ok_or(io::ErrorKind::Unsupported)?;
+                    let ahead =
+                        |place: usize| (start + place as u64).saturating_sub(self.sent) as usize;
+                    match (ahead(part.place.start), ahead(part.place.end)) {
+                        (0, len) => part.poll_send(cx, tcp, len, len < self.unsent),
+                        (before, _) => splice::poll_send_before_gap(
+                            cx,
+                            tcp,
+                            &Vec::from_iter(self.slices(before).take(MAX_SLICES)),
+                        ),
+                    }
+                }
+            };
+            match ready!(written)? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 count => self.advance(count),
             }
@@ -73,17 +118,27 @@ impl Outbox {
         Poll::Ready(Ok(()))
     }
 
+    /// The next `most` bytes.
+    fn slices(&self, mut most: usize) -> impl Iterator<Item = IoSlice<'_>> {
+        let mut skip = self.offset;
+        let unsent = self.frames.iter().flat_map(Frame::slices).filter_map(move |slice| {
+            let skipped = skip.min(slice.len());
+            skip -= skipped;
+            (skipped < slice.len()).then(|| &slice[skipped..])
+        });
+        unsent.map_while(move |slice| {
+            let len = most.min(slice.len());
+            most -= len;
+            (len > 0).then(|| IoSlice::new(&slice[..len]))
+        })
+    }
+
     fn write(
         &self,
         cx: &mut Context,
         stream: Pin<&mut impl AsyncWrite>,
     ) -> Poll<io::Result<usize>> {
-        let mut skip = self.offset;
-        let mut slices = self.frames.iter().flat_map(Frame::slices).filter_map(|slice| {
-            let skipped = skip.min(slice.len());
-            skip -= skipped;
-            (skipped < slice.len()).then(|| IoSlice::new(&slice[skipped..]))
-        });
+        let mut slices = self.slices(usize::MAX);
         let mut few = [IoSlice::new(&[]); FEW_SLICES];
         let count = few.iter_mut().zip(&mut slices).map(|(place, slice)| *place = slice).count();
         match count {
@@ -102,6 +157,7 @@ impl Outbox {
         self.sent += count as u64;
         self.unsent -= count;
         self.offset += count;
+        self.piped.pop_front_if(|(start, part)| *start + part.place.end as u64 == self.sent);
         while let Some(frame) = self.frames.pop_front_if(|frame| frame.len() <= self.offset) {
             self.offset -= frame.len();
             self.allocated -= frame.own_len();
@@ -119,6 +175,8 @@ mod tests {
     use tokio::io::AsyncReadExt;
 
     use super::*;
+
+    impl MaybePlain for tokio::io::DuplexStream {}
 
     #[tokio::test]
     async fn short_writes_lose_and_repeat_nothing() {

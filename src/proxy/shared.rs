@@ -175,6 +175,7 @@ impl ProxyShared {
     /// To be called once a second.
     pub(super) fn maintain(&self) {
         self.budget.trim();
+        super::splice::close_spare_pipes();
         self.metrics.maintain();
         self.metrics.memory(self.budget.held(), self.budget.total);
         self.log.maintain(clock::instant());

@@ -16,7 +16,7 @@ use super::lookup::{Lookup, LookupResult};
 use super::replies::ReplyQueue;
 use super::rewrite::{self, Context, Outcome, SessionState, Software};
 use super::upstream::Upstream;
-use crate::kafka::{self, Api, Frame, RequestHead};
+use crate::kafka::{self, Api, Carrier, Frame, RequestHead};
 use crate::policy::Identity;
 use crate::replicas::Unsettled;
 use crate::routing::{ConnectionId, Range};
@@ -208,6 +208,18 @@ impl Session {
     /// To be called when every byte that the client has sent has been handed over.
     pub fn ran_empty(&mut self, now: Instant) {
         self.client.state.throttle.ran_empty(now);
+    }
+
+    /// What the client's next frame may be, if only its batches' headers are read.
+    pub fn next_request(&self) -> Option<Carrier> {
+        (!self.client.state.login.is_bare()).then_some(Carrier::Request)
+    }
+
+    /// The same for the broker's.
+    pub fn next_response(&self) -> Option<Carrier> {
+        let sent = self.upstream.next().filter(|sent| sent.api.key == ApiKey::Fetch)?;
+        Some(Carrier::FetchResponse { version: sent.upstream_version() })
+            .filter(|_| !self.client.state.login.is_bare())
     }
 
     /// Whether the client has a reply to anything but ApiVersions.

@@ -179,7 +179,7 @@ impl Login {
         bare
     }
 
-    fn is_bare(&self) -> bool {
+    pub fn is_bare(&self) -> bool {
         self.exchange.as_ref().is_some_and(|exchange| exchange.bare && exchange.answered > 0)
     }
 }

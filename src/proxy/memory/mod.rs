@@ -90,6 +90,12 @@ impl AsRef<[u8]> for Buffer {
     }
 }
 
+impl AsMut<[u8]> for Buffer {
+    fn as_mut(&mut self) -> &mut [u8] {
+        self.block.as_mut().map_or(&mut [], |block| &mut block[LEAD..][..self.filled])
+    }
+}
+
 impl Drop for Buffer {
     fn drop(&mut self) {
         self.tally.fetch_sub(self.lease.bytes(), Relaxed);

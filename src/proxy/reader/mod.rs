@@ -5,20 +5,23 @@
 //! | little | the stack, and copied to an allocation of its size |
 //! | a run of frames | a spare buffer, many frames to a read |
 //! | a large frame | a buffer of its size, leased once its first bytes have come |
+//! | large batches in plaintext | [a pipe](super::splice), but for their headers |
 
-use crate::net::buffers;
 use std::io;
 use std::mem::MaybeUninit;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::memory::{Buffer, Claim, DirectionBudget, Lease};
+use super::splice::{Gaps, Intake, MaybePlain, Next};
+use crate::kafka::Carrier;
+use crate::net::buffers;
 
 /// How much is read without a lease. To announce a frame costs the bridge no more than this.
 const SMALL_READ: usize = 4 << 10;
@@ -50,6 +53,23 @@ pub(super) struct FrameReader {
     expected: usize,
     /// All the bytes read so far.
     pub received: u64,
+    /// What the next frame is, if its records may stay in the kernel.
+    pub carrier: Option<Carrier>,
+    intake: Option<Box<Intake>>,
+    /// Those of the last frame. Whoever sets `carrier` hands them to the outbox.
+    pub gaps: Option<Weak<Gaps>>,
+}
+
+/// Keeps a buffer's pipe for as long as any slice of it lives.
+struct Filled {
+    buffer: Buffer,
+    _gaps: Option<Arc<Gaps>>,
+}
+
+impl AsRef<[u8]> for Filled {
+    fn as_ref(&self) -> &[u8] {
+        self.buffer.as_ref()
+    }
 }
 
 impl FrameReader {
@@ -62,6 +82,9 @@ impl FrameReader {
             tally: Arc::default(),
             expected: 0,
             received: 0,
+            carrier: None,
+            intake: None,
+            gaps: None,
         }
     }
 
@@ -72,7 +95,7 @@ impl FrameReader {
     pub fn poll_frame(
         &mut self,
         cx: &mut Context,
-        stream: &mut (impl AsyncRead + Unpin),
+        stream: &mut (impl AsyncRead + MaybePlain + Unpin),
         limit: usize,
         mut hold_back: impl FnMut(i16) -> bool,
     ) -> Poll<Result<Bytes, ReadError>> {
@@ -87,7 +110,7 @@ impl FrameReader {
                 return Poll::Pending;
             }
             match (len, &self.buffer) {
-                (Some(len), _) if have >= len => return Poll::Ready(Ok(self.cut(len))),
+                (Some(len), _) if have >= len => return Poll::Ready(Ok(self.cut(len)?)),
                 (_, Some(buffer)) if have < buffer.capacity() => {
                     ready!(self.fill(cx, stream, len))?
                 }
@@ -101,6 +124,9 @@ impl FrameReader {
                         }
                     };
                     self.move_to(lease)?;
+                    let large = self.carrier.zip(self.buffer.as_ref()).filter(|_| len >= LARGE);
+                    self.intake = large
+                        .and_then(|(carrier, start)| Intake::begin(carrier, start.as_ref(), len));
                 }
                 _ => match self.spare(2 * SMALL_READ) {
                     Some(lease) => self.move_to(lease)?,
@@ -161,7 +187,7 @@ impl FrameReader {
     /// Drops what has been read, for a stream that will be read no more.
     pub fn discard(&mut self) {
         self.claim.withdraw();
-        (self.unread, self.pinned, self.buffer) = (Bytes::new(), false, None);
+        (self.unread, self.pinned, self.buffer, self.intake) = (Bytes::new(), false, None, None);
     }
 
     /// A lease of at least `least` bytes, if reading ahead looks worthwhile.
@@ -171,12 +197,14 @@ impl FrameReader {
         (wanted && size >= least).then(|| self.claim.budget.spare(size)).flatten()
     }
 
-    fn cut(&mut self, len: usize) -> Bytes {
-        if let Some(buffer) = self.buffer.take() {
+    fn cut(&mut self, len: usize) -> io::Result<Bytes> {
+        if let Some(mut buffer) = self.buffer.take() {
+            let gaps = self.intake.take().map_or(Ok(None), |own| own.finish(&mut buffer, len))?;
+            self.gaps = gaps.as_ref().map(Arc::downgrade);
             self.expect(buffer.filled);
             (self.pinned, self.unread) = match buffer.filled {
                 ..=SMALL_READ => (false, Bytes::copy_from_slice(buffer.as_ref())),
-                _ => (true, Bytes::from_owner(buffer)),
+                _ => (true, Bytes::from_owner(Filled { buffer, _gaps: gaps })),
             };
         }
         let mut frame = match self.unread.len() - len {
@@ -190,7 +218,7 @@ impl FrameReader {
             self.unpin_if_little();
         }
         frame.advance(PREFIX);
-        frame
+        Ok(frame)
     }
 
     fn expect(&mut self, last_read: usize) {
@@ -217,12 +245,24 @@ impl FrameReader {
     fn fill(
         &mut self,
         cx: &mut Context,
-        stream: &mut (impl AsyncRead + Unpin),
+        stream: &mut (impl AsyncRead + MaybePlain + Unpin),
         frame_len: Option<usize>,
     ) -> Poll<Result<(), ReadError>> {
         let Some(buffer) = &mut self.buffer else { return Poll::Ready(Ok(())) };
         let large = frame_len.filter(|len| *len >= LARGE);
-        let end = large.map_or(buffer.capacity(), |len| buffer.capacity().min(len + SMALL_READ));
+        let mut end =
+            large.map_or(buffer.capacity(), |len| buffer.capacity().min(len + SMALL_READ));
+        if let (Some(intake), Some(tcp), Some(len)) = (&mut self.intake, stream.plain(), large) {
+            match ready!(intake.poll_next(cx, tcp, buffer.as_ref(), len))? {
+                Next::Moved(0) => return Poll::Ready(Err(ReadError::Ended)),
+                Next::Moved(count) => {
+                    buffer.filled += count;
+                    self.received += count as u64;
+                    return Poll::Ready(Ok(()));
+                }
+                Next::ReadUntil(until) => end = end.min(until),
+            }
+        }
         let Poll::Ready(read) = read(cx, stream, &mut ReadBuf::new(buffer.room(end))) else {
             if buffer.filled < SMALL_READ {
                 self.unread = Bytes::copy_from_slice(buffer.as_ref());

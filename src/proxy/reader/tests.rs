@@ -22,6 +22,8 @@ impl<I: Iterator<Item = usize> + Unpin> AsyncRead for Pieces<'_, I> {
     }
 }
 
+impl<I> MaybePlain for Pieces<'_, I> {}
+
 fn sizes() -> impl Strategy<Value = usize> {
     prop_oneof![0..8usize, 0..300usize, 4080..4100usize, 0..70_000usize, 0..600_000usize]
 }

@@ -11,6 +11,7 @@ mod stall;
 mod timers;
 mod upstream;
 
+use super::splice::MaybePlain;
 use kafka_protocol::messages::ApiKey;
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -228,6 +229,8 @@ impl Relay {
         self.timers.set(Timer::Pause, None);
         while self.wants_request(now) {
             let (has_logins, mut asks_to_log_in) = (self.client.has_logins(), false);
+            self.client.socket.reader.carrier =
+                self.session.next_request().filter(|_| self.is_plain());
             let (proxy, socket) = (&self.registration.proxy, &mut self.client.socket);
             let logged_in = self.session.phase() != Phase::LoggingIn;
             let limit = if logged_in { usize::MAX } else { self.caps.login_request_size };
@@ -239,6 +242,8 @@ impl Relay {
                 paused_until.is_some() || asks_to_log_in
             });
             self.client.asks_to_log_in = asks_to_log_in;
+            socket.reader.carrier = None;
+            self.upstream.socket.outbox.expect(socket.reader.gaps.take());
             if next.is_pending() && socket.parked.is_none() && socket.reader.is_empty() {
                 self.session.ran_empty(now);
             }
@@ -273,8 +278,11 @@ impl Relay {
                 self.upstream.socket.rest();
                 return Poll::Ready(());
             }
+            self.upstream.socket.reader.carrier =
+                self.session.next_response().filter(|_| self.is_plain());
             match ready!(self.upstream.socket.poll_frame(cx, now, usize::MAX, |_| false)) {
                 Ok((frame, found)) => {
+                    self.client.socket.outbox.expect(self.upstream.socket.reader.gaps.take());
                     if found.is_some() {
                         self.refresh(now);
                     }
@@ -355,6 +363,10 @@ impl Relay {
             _ => return,
         };
         self.close(reason, now);
+    }
+
+    fn is_plain(&self) -> bool {
+        self.client.socket.stream.plain().and(self.upstream.socket.stream.plain()).is_some()
     }
 
     fn is_closing(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What a rewrite can see and ask for while it works on one frame.
 
+use super::fetch_session::FetchSession;
 use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::ApiKey;
 use std::sync::Arc;
@@ -48,6 +49,7 @@ pub(in crate::session) struct SessionState {
     pub(super) memberships: Memberships,
     pub(super) guard: FirstBatchGuard,
     pub(super) side: Box<SideReader>,
+    pub(super) fetch_session: Option<Box<FetchSession>>,
     pub has_produced: bool,
     /// Whether the last JoinGroup was for another protocol than the consumer's, such as Connect's.
     pub(super) joined_other_protocol: bool,
@@ -67,6 +69,7 @@ impl SessionState {
             memberships: Memberships::new(view.routing.holds.clone()),
             guard: FirstBatchGuard::new(view.routing.producers.clone()),
             side: Box::default(),
+            fetch_session: None,
             has_produced: false,
             joined_other_protocol: false,
         }
@@ -87,6 +90,7 @@ impl SessionState {
             + self.subscriptions.held()
             + self.guard.held()
             + self.side.held()
+            + self.fetch_session.as_ref().map_or(0, |own| own.held())
     }
 
     /// Whether the next request has to wait for the broker's answer to the last.

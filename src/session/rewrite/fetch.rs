@@ -1,11 +1,12 @@
 //! Fetch.
 
+use super::fetch_session::FetchSession;
 use super::{side, starts, topics};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::fetch_request::FetchTopic;
+use kafka_protocol::messages::fetch_request::{FetchTopic, ForgottenTopic};
 use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
@@ -26,25 +27,31 @@ entries! {
     FetchTopic {
         name: topic, id: topic_id, epochs: partitions[current_leader_epoch, last_fetched_epoch],
     }
+    ForgottenTopic { name: topic, id: topic_id, }
     FetchableTopicResponse { name: topic, id: topic_id, }
 }
 
 impl Rewrite for FetchRequest {
     fn request(&mut self, cx: &mut Context, local: &mut FetchResponse) -> Verdict {
-        // A session would go on serving a topic after its name or its reader's right has changed.
-        if self.session_epoch > 0 {
-            local.error_code = ResponseError::FetchSessionIdNotFound.code();
-            return Verdict::Answer;
+        let session =
+            cx.state.fetch_session.as_ref().filter(|own| own.id != 0 && own.id == self.session_id);
+        let (is_known, is_incremental) = (session.is_some(), self.session_epoch > 0);
+        if is_incremental && !session.is_some_and(|own| own.has_room_for(self)) {
+            return end_session(cx, local);
         }
-        (self.session_id, self.session_epoch, self.cluster_id) = (0, -1, None);
-        self.forgotten_topics_data.clear();
-
+        self.cluster_id = None;
+        if !is_known {
+            self.session_id = 0;
+        }
+        if !is_incremental {
+            self.forgotten_topics_data.clear();
+        }
         let as_replica = self.replica_id.0 >= 0 || self.replica_state.replica_id.0 >= 0;
         let refusal = as_replica.then(|| cx.refuse("", Refusal::WrongRangeForTopic(AS_REPLICA)));
         (self.replica_id, self.replica_state) = ((-1).into(), Default::default());
         let id_check = refusal.map_or(Ok(()), Err);
 
-        if cx.view.is_idle() {
+        if cx.view.is_idle() && !is_incremental {
             cx.long_poll(self.max_wait_ms);
             for entry in &mut self.topics {
                 let refusal =
@@ -70,17 +77,38 @@ impl Rewrite for FetchRequest {
             topics::admit_if(cx, &mut self.topics, Right::Read, &id_check, note, |entry, why| {
                 answer(entry, Some(why))
             });
+        let reads_aside = topics.iter().any(|topic| cx.view.reads_aside(topic));
+        let passes_whole = local.responses.is_empty() && !reads_aside;
+        let (mut forgotten, named) = (Vec::new(), topics.len());
+        if is_incremental {
+            let rest = (passes_whole && id_check.is_ok())
+                .then(|| resume(self, cx, &mut forgotten))
+                .flatten();
+            let Some(rest) = rest else { return end_session(cx, local) };
+            topics.extend(rest);
+        }
         start_read(cx, &topics, &mut self.min_bytes, &mut self.max_bytes);
-        if cx.paused_until(Direction::Consume).is_some() {
+        let is_paused = cx.paused_until(Direction::Consume).is_some();
+        if is_paused || !passes_whole || (!is_incremental && named == 0) {
+            self.session_epoch = -1;
+        }
+        if !cx.is_waiting() {
+            keep_session(self, [&topics[..named], &forgotten], cx);
+        }
+        if is_paused {
             // Java takes an answer that lacks its partitions only if it has none, and a pause.
             *local = FetchResponse::default().with_throttle_time_ms(1);
             cx.throttle(Direction::Consume, &mut local.throttle_time_ms);
             return Verdict::Answer;
         }
-        if topics.iter().any(|topic| cx.view.reads_aside(topic)) {
+        if reads_aside {
             return side::fetch::request(self, &topics, local, cx);
         }
-        Verdict::for_rest(&self.topics)
+        if self.session_id != 0 && passes_whole {
+            Verdict::Forward
+        } else {
+            Verdict::for_rest(&self.topics)
+        }
     }
 
     fn response(response: &mut FetchResponse, local: &FetchResponse, cx: &mut Context) {
@@ -106,9 +134,64 @@ impl Rewrite for FetchRequest {
         topics::merge(&mut response.responses, local.responses.clone(), |topic| {
             &mut topic.partitions
         });
+        if !cx.is_waiting() {
+            cx.state
+                .fetch_session
+                .take_if(|own| !own.note_answer(cx.request.correlation_id, response));
+        }
         cx.charge(Direction::Consume);
         cx.throttle(Direction::Consume, &mut response.throttle_time_ms);
     }
+}
+
+fn end_session(cx: &mut Context, local: &mut FetchResponse) -> Verdict {
+    if !cx.is_waiting() {
+        cx.state.fetch_session = None;
+    }
+    *local = FetchResponse::default().with_error_code(ResponseError::FetchSessionIdNotFound.code());
+    Verdict::Answer
+}
+
+/// Maps the topics to forget. Gives the session's topics, if each is still what it was and may be read.
+fn resume(
+    request: &mut FetchRequest,
+    cx: &mut Context,
+    forgotten: &mut Vec<Arc<Topic>>,
+) -> Option<Vec<Arc<Topic>>> {
+    let known =
+        Vec::from_iter(cx.state.fetch_session.as_ref()?.topics().map(|(topic, _)| topic.clone()));
+    let current = known.into_iter().map(|before| {
+        let topic = cx.directory().by_client_name(&before.client).ok()??;
+        let is_same = (&topic.cluster, topic.id) == (&before.cluster, before.id)
+            && cx.view.shown_topic_id(&topic, topic.id)
+                == cx.view.shown_topic_id(&before, before.id);
+        let passes = is_same
+            && !cx.view.is_idle()
+            && !cx.view.reads_aside(&topic)
+            && cx.view.check_topic(&topic, Right::Read).is_ok();
+        (passes && cx.check_served(&topic).is_ok()).then_some(topic)
+    });
+    let current = current.collect::<Option<_>>()?;
+    for entry in &mut request.forgotten_topics_data {
+        let topic = topics::resolve(cx, entry, Right::Read).ok()?;
+        topics::rename(cx, entry, &topic);
+        forgotten.push(topic);
+    }
+    Some(current)
+}
+
+/// Does to the connection's session what the broker will.
+fn keep_session(request: &FetchRequest, [added, forgotten]: [&[Arc<Topic>]; 2], cx: &mut Context) {
+    let mut session = match (request.session_epoch, cx.state.fetch_session.take()) {
+        (0, _) => FetchSession::opened_by(cx.request.correlation_id),
+        (1.., Some(session)) => session,
+        _ => return,
+    };
+    session.apply(request, added, forgotten);
+    for (topic, partitions) in session.topics().filter(|_| request.session_epoch > 0) {
+        starts::note_fetches(cx, cx.view.cluster, topic, partitions.iter().copied());
+    }
+    cx.state.fetch_session = Some(session);
 }
 
 const AS_REPLICA: &str = "a fetch with a replica id is for brokers, and reads uncommitted records";

@@ -10,6 +10,7 @@ mod context;
 mod creation;
 
 mod fetch;
+mod fetch_session;
 mod groups;
 mod handshake;
 mod heartbeat;
@@ -81,6 +82,9 @@ pub(super) struct Sent {
 }
 
 impl Sent {
+    pub fn upstream_version(&self) -> i16 {
+        self.request.upstream_version
+    }
     /// If not, a name may have been cut before the broker handled the request.
     pub fn is_under_lease(&self, now: Instant) -> bool {
         let has_held = |is_continuous| {

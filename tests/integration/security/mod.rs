@@ -17,6 +17,7 @@ pub mod pki;
 mod properties;
 mod proxies;
 mod recipe;
+mod resumption;
 mod stores;
 mod sweep;
 mod token_sources;

@@ -104,6 +104,16 @@ pub fn connect(bridge: &Bridge, ca: &str, own: Option<&str>) -> TlsWire {
 }
 
 pub fn over(tcp: TcpStream, ca: &str, own: Option<&str>) -> TlsWire {
+    with_config(tcp, client_config(ca, own))
+}
+
+/// Connections that share a config resume each other's sessions.
+pub fn with_config(tcp: TcpStream, config: Arc<ClientConfig>) -> TlsWire {
+    let tls = ClientConnection::new(config, "localhost".try_into().unwrap()).unwrap();
+    Wire::over(StreamOwned::new(tls, tcp))
+}
+
+pub fn client_config(ca: &str, own: Option<&str>) -> Arc<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates(ca));
     let config = ClientConfig::builder_with_provider(provider());
@@ -118,8 +128,7 @@ pub fn over(tcp: TcpStream, ca: &str, own: Option<&str>) -> TlsWire {
         }
         None => config.with_no_client_auth(),
     };
-    let tls = ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
-    Wire::over(StreamOwned::new(tls, tcp))
+    config.into()
 }
 
 pub fn is_served(wire: &mut Wire<impl std::io::Read + std::io::Write>) -> bool {
