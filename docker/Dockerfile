@@ -6,8 +6,8 @@ COPY Cargo.toml Cargo.lock ./
 COPY src src
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo build --release --locked --features kerberos --bin hermes-bridge \
-    && cp target/release/hermes-bridge /hermes-bridge
+    cargo build --profile dist --locked --features kerberos --bin hermes-bridge \
+    && cp target/dist/hermes-bridge /hermes-bridge
 COPY docker/assemble /assemble
 RUN /assemble /hermes-bridge /image && mkdir /state
 

@@ -23,6 +23,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 20
+      - uses: azure/setup-helm@v4
       - uses: actions/cache@v4
         with:
           path: |

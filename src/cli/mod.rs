@@ -15,6 +15,8 @@ mod health;
 mod impact;
 mod inspect;
 mod logging;
+#[cfg(test)]
+mod reference;
 mod output;
 mod round_trip;
 mod run;
@@ -27,6 +29,7 @@ mod token;
 mod topics;
 mod user;
 
+use anyhow::Context;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -69,7 +72,10 @@ Examples:
   hermes-bridge completions fish > ~/.config/fish/completions/hermes-bridge.fish")]
     Completions {
         shell: Shell,
-    },
+},
+/// Write a manual page for each command into a folder
+#[command(after_help = "Examples:\n  hermes-bridge man /usr/local/share/man/man1")]
+Man { folder: std::path::PathBuf },
 }
 
 /// Runs the command that the process's arguments name.
@@ -89,11 +95,18 @@ pub fn main() -> ExitCode {
         Command::Health(args) => health::run(args),
         Command::Token(args) => token::run(args),
         Command::Completions { shell } => completions(shell),
+Command::Man { folder } => manual_pages(&folder),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", output::inert_lines(&format!("{error:#}")));
         exit::code_for(&error)
     })
+}
+
+fn manual_pages(folder: &std::path::Path) -> anyhow::Result<ExitCode> {
+let written = std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
+written.with_context(|| format!("cannot write to {}", folder.display()))?;
+Ok(ExitCode::SUCCESS)
 }
 
 fn completions(shell: Shell) -> anyhow::Result<ExitCode> {

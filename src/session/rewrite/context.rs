@@ -77,7 +77,10 @@ impl SessionState {
 
     pub fn introduce(&mut self, software: Software) {
         self.throttle.introduce(&software.name, &software.version);
-        self.software = Some(software);
+        // A client that has to ask again in an older version gives no name the second time.
+if !software.name.is_empty() {
+self.software = Some(software);
+}
     }
 
     pub fn payer<'a>(&'a self, view: &'a RangeView) -> Payer<'a> {

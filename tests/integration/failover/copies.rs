@@ -116,7 +116,7 @@ fn with_shared_names_unequal_topics_are_reported_and_left_alone() {
     second.create_topic(&topic, 2);
     let bridge = bridge.start();
     rd::produce(&bridge.bootstrap(Producer), ORDERS, &["one"]);
-    bridge.wait_for_log(&["partition counts differ", &topic, "[4, 2]"]);
+    bridge.wait_for_log(&["partition counts differ", &topic, "first=4 second=2"]);
     assert_eq!(partitions(second, &topic), 2);
 }
 

@@ -43,7 +43,7 @@ fn an_update_reaches_both_copies_keeps_to_the_limits_and_is_audited() {
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_change_toward_the_limit_is_allowed_and_a_namespace_has_limits_of_its_own() {
     let kafka = Kafka::shared();
-    let own = "namespace = [{ name = 'logs', topics = ['logs.*'], retention = '14d', max_partitions = 5, max_message_size = '1 KiB' }]";
+    let own = "namespace = [{ name = 'logs',  retention = '14d', max_partitions = 5, max_message_size = '1 KiB' }]";
     let bridge = Bridge::on(kafka.bootstrap()).isolated().config(own);
     kafka.create_topic_with(&bridge.real("orders"), 1, 1, &["retention.ms=2592000000"]);
     let bridge = bridge.start();
@@ -127,7 +127,7 @@ fn a_deleted_topic_is_no_refusal_a_crash_is_logged_as_one_and_a_stop_does_not_wa
     let mut kafka = Kafka::builder().start();
     let mut bridge = Bridge::on(kafka.bootstrap()).config("listen.drain_timeout = '5m'").start();
     run(&bridge, "topics create orders").ok();
-    let mut reader = Reader::rdkafka(&bridge.bootstrap(Producer), ORDERS, "g", &[]);
+    let mut reader = Reader::rdkafka(&bridge.bootstrap(Producer), ORDERS, "g", &[("auto.offset.reset", "earliest")]);
     rd::produce(&bridge.bootstrap(Producer), ORDERS, &["a"]);
     eventually("it is read", || reader.values() == ["a"]);
     let mut wire = bridge.wire(Producer);

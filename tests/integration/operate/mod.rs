@@ -12,6 +12,7 @@ mod deployment;
 mod guides;
 mod inspector;
 mod monitoring;
+mod packages;
 mod page;
 mod page_faults;
 mod topics;

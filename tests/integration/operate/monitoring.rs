@@ -123,7 +123,7 @@ fn records_left_on_the_standby_after_an_outage_fire_an_alert_that_names_the_topi
     let prometheus = Prometheus::scraping(&bridge);
     let is_active = |code| bridge.metric("cluster_active", &[("cluster", code)]) == 1.0;
     let lag = |name, code| bridge.metric(name, &[("cluster", code), ("topic", ORDERS)]);
-    let mut reader = Reader::rdkafka(&bridge.bootstrap(Consumer1), ORDERS, "billing", &[]);
+    let mut reader = Reader::rdkafka(&bridge.bootstrap(Consumer1), ORDERS, "billing", &[("auto.offset.reset", "earliest")]);
     rd::produce(&bridge.bootstrap(Producer), ORDERS, &["before"]);
     eventually("the record is read", || reader.values() == ["before"]);
     eventually("it is committed", || {

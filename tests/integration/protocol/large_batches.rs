@@ -9,11 +9,11 @@ fn noise(len: usize) -> String {
     (0..len).map(|_| random.alphanumeric()).collect()
 }
 
-fn has_a_pipe_of_its_own(bridge: &Bridge) -> bool {
+fn pipe_ends(bridge: &Bridge) -> usize {
     let all = std::fs::read_dir(format!("/proc/{}/fd", bridge.process().pid())).unwrap().flatten();
-    let all = all.filter(|fd| !["0", "1", "2"].iter().any(|own| fd.file_name() == *own));
+    
     all.flat_map(|fd| fd.path().read_link())
-        .any(|target| target.to_string_lossy().starts_with("pipe:"))
+        .filter(|target| target.to_string_lossy().starts_with("pipe:")).count()
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn clients_that_stall_in_a_large_batch_store_nothing_and_hold_up_nobody() {
     let kafka = Kafka::shared();
     let mut bridge = Bridge::on(kafka.bootstrap()).isolated().unthrottled().start();
     bridge.wire(Producer).create_topic(ORDERS, 1);
-    assert!(!has_a_pipe_of_its_own(&bridge));
+    let before = pipe_ends(&bridge);
     let stall = |_| {
         let mut wire = bridge.wire(Producer).leader(ORDERS, 0);
         let frame =
@@ -68,11 +68,11 @@ fn clients_that_stall_in_a_large_batch_store_nothing_and_hold_up_nobody() {
     };
     // More than there are pipes.
     let stalled = Vec::from_iter((0..40).map(stall));
-    eventually("the records are in pipes", || has_a_pipe_of_its_own(&bridge));
+    eventually("the records are in pipes", || pipe_ends(&bridge) >= before + 16);
     let value = [noise(400_000)];
     rd::produce(&bridge.bootstrap(Producer), ORDERS, &value);
     drop(stalled);
-    eventually("the pipes are closed", || !has_a_pipe_of_its_own(&bridge));
+    eventually("the pipes are closed", || pipe_ends(&bridge) == before);
     rd::produce(&bridge.bootstrap(Producer), ORDERS, &value);
     assert!(
         rd::read_all(&kafka.bootstrap(), &bridge.real("orders")) == [value.clone(), value].concat()
