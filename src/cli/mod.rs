@@ -15,9 +15,9 @@ mod health;
 mod impact;
 mod inspect;
 mod logging;
+mod output;
 #[cfg(test)]
 mod reference;
-mod output;
 mod round_trip;
 mod run;
 mod source;
@@ -72,10 +72,12 @@ Examples:
   hermes-bridge completions fish > ~/.config/fish/completions/hermes-bridge.fish")]
     Completions {
         shell: Shell,
-},
-/// Write a manual page for each command into a folder
-#[command(after_help = "Examples:\n  hermes-bridge man /usr/local/share/man/man1")]
-Man { folder: std::path::PathBuf },
+    },
+    /// Write a manual page for each command into a folder
+    #[command(after_help = "Examples:\n  hermes-bridge man /usr/local/share/man/man1")]
+    Man {
+        folder: std::path::PathBuf,
+    },
 }
 
 /// Runs the command that the process's arguments name.
@@ -95,7 +97,7 @@ pub fn main() -> ExitCode {
         Command::Health(args) => health::run(args),
         Command::Token(args) => token::run(args),
         Command::Completions { shell } => completions(shell),
-Command::Man { folder } => manual_pages(&folder),
+        Command::Man { folder } => manual_pages(&folder),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", output::inert_lines(&format!("{error:#}")));
@@ -104,9 +106,10 @@ Command::Man { folder } => manual_pages(&folder),
 }
 
 fn manual_pages(folder: &std::path::Path) -> anyhow::Result<ExitCode> {
-let written = std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
-written.with_context(|| format!("cannot write to {}", folder.display()))?;
-Ok(ExitCode::SUCCESS)
+    let written = std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
+    written.with_context(|| format!("cannot write to {}", folder.display()))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn completions(shell: Shell) -> anyhow::Result<ExitCode> {

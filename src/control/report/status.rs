@@ -79,7 +79,7 @@ pub(crate) struct BrokerStatus {
 /// Something that needs an operator, although the bridge runs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Warning {
-    /// One of those in docs/operations.md.
+    /// One of those in docs/reference/metrics.md.
     pub kind: String,
     /// How many of this kind there are.
     pub count: usize,

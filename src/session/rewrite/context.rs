@@ -78,9 +78,9 @@ impl SessionState {
     pub fn introduce(&mut self, software: Software) {
         self.throttle.introduce(&software.name, &software.version);
         // A client that has to ask again in an older version gives no name the second time.
-if !software.name.is_empty() {
-self.software = Some(software);
-}
+        if !software.name.is_empty() {
+            self.software = Some(software);
+        }
     }
 
     pub fn payer<'a>(&'a self, view: &'a RangeView) -> Payer<'a> {

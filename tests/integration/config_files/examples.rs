@@ -39,9 +39,13 @@ fn every_example_loads_without_a_warning() {
 #[test]
 fn every_block_in_the_manual_loads() {
     let (dir, check) = workshop();
-    for page in
-        ["../README", "configuration", "deployment", "failover", "limits", "operations", "topics"]
-    {
+    for page in [
+        "../README",
+        "reference/configuration",
+        "reference/limits",
+        "reference/topics",
+        "how-to/monitor",
+    ] {
         let text = fs::read_to_string(format!("{ROOT}/docs/{page}.md")).unwrap();
         let blocks: Vec<_> = text.split("```toml\n").skip(1).collect();
         assert!(!blocks.is_empty(), "{page}");

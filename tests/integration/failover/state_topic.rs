@@ -100,8 +100,9 @@ fn ten_thousand_aliases_fit_a_default_topic_and_an_edit_writes_what_it_changes()
         eventually("the edit is shared", || aliases(&other)[&file[n].0] == file[n].1);
     }
     assert!(written() - before < 3000, "{} bytes", written() - before);
-    let others = bridge.metric("warnings", &[]) - bridge.metric("warnings", &[("kind", "alias_disconnected")]);
-assert_eq!((bridge.metric("cluster_up", &[]), others), (2.0, 0.0));
+    let others = bridge.metric("warnings", &[])
+        - bridge.metric("warnings", &[("kind", "alias_disconnected")]);
+    assert_eq!((bridge.metric("cluster_up", &[]), others), (2.0, 0.0));
 }
 
 #[test]

@@ -127,7 +127,12 @@ fn a_deleted_topic_is_no_refusal_a_crash_is_logged_as_one_and_a_stop_does_not_wa
     let mut kafka = Kafka::builder().start();
     let mut bridge = Bridge::on(kafka.bootstrap()).config("listen.drain_timeout = '5m'").start();
     run(&bridge, "topics create orders").ok();
-    let mut reader = Reader::rdkafka(&bridge.bootstrap(Producer), ORDERS, "g", &[("auto.offset.reset", "earliest")]);
+    let mut reader = Reader::rdkafka(
+        &bridge.bootstrap(Producer),
+        ORDERS,
+        "g",
+        &[("auto.offset.reset", "earliest")],
+    );
     rd::produce(&bridge.bootstrap(Producer), ORDERS, &["a"]);
     eventually("it is read", || reader.values() == ["a"]);
     let mut wire = bridge.wire(Producer);

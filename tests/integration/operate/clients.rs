@@ -71,7 +71,10 @@ fn check_lists_what_needs_a_restart_and_which_live_clients_would_break() {
         (report["needs_restart"].clone(), column(&report["broken_clients"], "/client_id"))
     };
     let (keys, clients) = broken("[[clusters]]\nbootstrap_servers = '127.0.0.1:1'");
-    assert_eq!((keys, clients), (["clusters", "replicas.enabled", "replicas.share_quotas"].into(), vec!["reader".into()]));
+    assert_eq!(
+        (keys, clients),
+        (["clusters", "replicas.enabled", "replicas.share_quotas"].into(), vec!["reader".into()])
+    );
     assert_exit(
         run(&bridge, "check --config new.toml"),
         0,

@@ -37,12 +37,12 @@ fn follow(page: &str, prefix: &str) -> String {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn moving_from_hermes() {
-    let prefix = follow("docs/hermes.md", "hermes.");
+    let prefix = follow("docs/how-to/hermes.md", "hermes.");
     assert!(Kafka::shared().topics().contains(&format!("{prefix}sn_streamconnect.orders")));
 }
 
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn the_bridges_side_of_direct_kafka() {
-    follow("docs/direct-kafka.md", "servicenow.");
+    follow("docs/how-to/direct-kafka.md", "servicenow.");
 }

@@ -11,6 +11,7 @@ mod demo;
 mod deployment;
 mod guides;
 mod inspector;
+mod manual;
 mod monitoring;
 mod packages;
 mod page;

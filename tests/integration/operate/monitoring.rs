@@ -104,10 +104,13 @@ fn prometheus_scrapes_a_loaded_bridge_and_every_panel_has_data() {
     for name in names.find_iter(&rules).map(|name| name.as_str()) {
         assert!(scrape.contains(&format!("# TYPE {name} ")), "an alert uses {name}");
     }
-    let manual = fs::read_to_string(in_repository("docs/operations.md")).unwrap();
+    let manual = fs::read_to_string(in_repository("docs/reference/metrics.md")).unwrap();
     for line in scrape.lines().filter_map(|line| line.strip_prefix("# TYPE hermes_bridge_")) {
         let name = line.split(' ').next().unwrap();
-        assert!(manual.contains(&format!("`{name}`")), "docs/operations.md leaves out {name}");
+        assert!(
+            manual.contains(&format!("`{name}`")),
+            "docs/reference/metrics.md leaves out {name}"
+        );
     }
 }
 
@@ -123,7 +126,12 @@ fn records_left_on_the_standby_after_an_outage_fire_an_alert_that_names_the_topi
     let prometheus = Prometheus::scraping(&bridge);
     let is_active = |code| bridge.metric("cluster_active", &[("cluster", code)]) == 1.0;
     let lag = |name, code| bridge.metric(name, &[("cluster", code), ("topic", ORDERS)]);
-    let mut reader = Reader::rdkafka(&bridge.bootstrap(Consumer1), ORDERS, "billing", &[("auto.offset.reset", "earliest")]);
+    let mut reader = Reader::rdkafka(
+        &bridge.bootstrap(Consumer1),
+        ORDERS,
+        "billing",
+        &[("auto.offset.reset", "earliest")],
+    );
     rd::produce(&bridge.bootstrap(Producer), ORDERS, &["before"]);
     eventually("the record is read", || reader.values() == ["before"]);
     eventually("it is committed", || {

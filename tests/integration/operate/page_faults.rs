@@ -105,5 +105,7 @@ fn the_page_says_when_it_is_stale_and_when_its_token_is_wrong() {
     browser.wait_for("#rescan-result", "did not answer");
     bridge.restart();
     browser.wait_for("#health", "Healthy");
-    eventually("the errors are gone", || browser.text("#rescan-result, #token-notice").trim().is_empty());
+    eventually("the errors are gone", || {
+        browser.text("#rescan-result, #token-notice").trim().is_empty()
+    });
 }

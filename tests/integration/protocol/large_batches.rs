@@ -11,9 +11,10 @@ fn noise(len: usize) -> String {
 
 fn pipe_ends(bridge: &Bridge) -> usize {
     let all = std::fs::read_dir(format!("/proc/{}/fd", bridge.process().pid())).unwrap().flatten();
-    
+
     all.flat_map(|fd| fd.path().read_link())
-        .filter(|target| target.to_string_lossy().starts_with("pipe:")).count()
+        .filter(|target| target.to_string_lossy().starts_with("pipe:"))
+        .count()
 }
 
 #[test]

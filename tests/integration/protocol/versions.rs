@@ -28,7 +28,7 @@ fn documented() -> Vec<String> {
         let cells: Vec<_> = line.split('|').map(str::trim).collect();
         cells.get(1)?.parse::<i16>().ok().map(|_| cells[1..4].join(" "))
     };
-    let manual = include_str!("../../../docs/protocol.md");
+    let manual = include_str!("../../../docs/reference/protocol.md");
     let section = manual.split("\n## ").find(|section| section.starts_with("APIs")).unwrap();
     section.lines().filter_map(row).collect()
 }
@@ -96,7 +96,7 @@ fn an_older_brokers_refusal_lets_the_client_downgrade() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn every_version_that_a_broker_has_is_offered_or_the_manual_says_why_not() {
-    let manual = include_str!("../../../docs/protocol.md");
+    let manual = include_str!("../../../docs/reference/protocol.md");
     let section = manual.split("\n## ").find(|own| own.starts_with("Versions left out")).unwrap();
     let excuses = |api: &str, version: i16| {
         let mut listed =

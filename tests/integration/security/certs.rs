@@ -126,26 +126,14 @@ fn openssl_and_keytool_accept_what_it_writes() {
 }
 
 #[test]
-fn the_security_pages_commands_run_and_its_blocks_load() {
-    let page =
-        fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/security.md")).unwrap();
-    let blocks = |start| page.split(start).skip(1).map(|rest| rest.split("```").next().unwrap());
-    let bridge = Bridge::on("kafka.example:9092").env("KAFKA_PASSWORD", "one");
-    let commands = blocks("```sh\n").flat_map(str::lines);
-    for args in commands.filter_map(|line| line.strip_prefix("hermes-bridge certs ")) {
-        certs(&bridge, args.split(" #").next().unwrap().trim()).ok();
-    }
-    bridge.write("kafka-ca.pem", fs::read(bridge.path("certs/ca.pem")).unwrap());
-    bridge.write("oauth.secret", "two");
-    bridge
-        .write("client.properties", "security.protocol=SSL\nssl.truststore.location=kafka-ca.pem");
-
-    let tls = blocks("```toml\n").next().unwrap();
-    for block in blocks("```toml\n") {
-        let cluster = "[[clusters]]\nbootstrap_servers = 'kafka.example:9092'\n";
-        let cluster = if block.contains("[[clusters]]") { "" } else { cluster };
-        let tls = if block.starts_with("[listen]") { "" } else { tls };
-        bridge.write("block.toml", [cluster, block, tls].concat());
-        bridge.command(&["check", "--config", "block.toml"]).run().ok();
+fn the_blocks_of_the_security_reference_load() {
+    let page = include_str!("../../../docs/reference/security.md");
+    let bridge = Bridge::on("kafka.example:9092");
+    certs(&bridge, "init").ok();
+    let rest = "[listen.tls]\ncert = 'certs/bridge.pem'\nkey = 'certs/bridge.key'\nclient_ca = 'certs/ca.pem'\n\
+        [[clusters]]\nbootstrap_servers = 'kafka.example:9092'";
+    for block in page.split("```toml\n").skip(1).map(|own| own.split("```").next().unwrap()) {
+        bridge.write("block.toml", [block, rest].concat());
+        bridge.command(&["check", "--offline", "--config", "block.toml"]).run().ok();
     }
 }
