@@ -20,7 +20,7 @@ pub const BRIDGE_SETTINGS: &str = "
 pub const LARGE_BUFFERS: &str = "tune.bufsize 262144";
 
 /// HAProxy then copies nothing, which no proxy that reads the requests can equal.
-pub const SPLICE: &str = "tune.pipesize 1048576";
+pub const SPLICE: &str = "tune.pipesize 1048576\n maxpipes 16";
 
 pub struct Proxy {
     address: SocketAddr,

@@ -100,10 +100,8 @@ impl Visit {
         cluster: &Cluster,
         config: &Config,
     ) -> anyhow::Result<()> {
-        let client = ClusterClient {
-            brokers: self.brokers.iter().cloned().collect(),
-            ..ClusterClient::bootstrap(cluster)?
-        };
+        let client =
+            ClusterClient { brokers: self.brokers.clone(), ..ClusterClient::bootstrap(cluster)? };
         let (name, began) =
             (&ClusterTopic::new(config.naming.state_topic.clone())?, Instant::now());
         let fix = "let the bridge's login create, read and write it, or create it by hand";

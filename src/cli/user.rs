@@ -154,7 +154,7 @@ fn read_password() -> anyhow::Result<String> {
     let (input, mut line) = (io::stdin(), String::new());
     let terminal = input.is_terminal().then(|| termios::tcgetattr(&input)).transpose()?;
     if let Some(mut silent) = terminal.clone() {
-        silent.local_flags = silent.local_flags - LocalFlags::ECHO | LocalFlags::ECHONL;
+        silent.local_flags = (silent.local_flags - LocalFlags::ECHO) | LocalFlags::ECHONL;
         termios::tcsetattr(&input, SetArg::TCSANOW, &silent)?;
         eprint!("Password: ");
     }

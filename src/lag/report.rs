@@ -57,11 +57,11 @@ pub(crate) struct CopyLag {
 }
 
 /// Each copy on `cluster`, without its expiry. `start_of` gives where a group begins that has no commit.
-pub(crate) fn measure<'a>(
-    readings: &'a [Reading],
+pub(crate) fn measure(
+    readings: &[Reading],
     cluster: usize,
     start_of: impl Fn(&str, &Topic, i32) -> Option<i64>,
-) -> impl Iterator<Item = (&'a TopicLogs, CopyLag)> {
+) -> impl Iterator<Item = (&TopicLogs, CopyLag)> {
     let own = &readings[cluster];
     own.topics.iter().filter(|_| own.is_current).map(move |(name, logs)| {
         let on = |cluster| readings.get(cluster).and_then(|own: &Reading| own.groups.get(name));

@@ -25,11 +25,13 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_secs(1);
 const STOPPING: &str = "the bridge is stopping";
 
+type Renewal = (Instant, Result<Arc<Token>, String>);
+
 pub(super) struct Tokens {
     pub settings: OAuth,
     token: ArcSwapOption<Token>,
     /// Held during a renewal: when the last one ended, and how.
-    renewal: Arc<Mutex<Option<(Instant, Result<Arc<Token>, String>)>>>,
+    renewal: Arc<Mutex<Option<Renewal>>>,
     is_refused: AtomicBool,
 }
 

@@ -18,7 +18,7 @@ use crate::login::Mechanism;
 pub(crate) enum Sasl {
     Password { mechanism: Mechanism, username: String, password: SecretString },
     OAuth(OAuth),
-    Kerberos(Kerberos),
+    Kerberos(#[cfg_attr(not(feature = "kerberos"), expect(dead_code))] Kerberos),
 }
 
 #[derive(Debug, Clone)]

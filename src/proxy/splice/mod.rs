@@ -25,8 +25,8 @@ use super::memory::Buffer;
 use crate::kafka::{Carrier, Frame, RecordsLayout};
 use crate::net::Stream;
 
-/// A gap takes four system calls more, which cost about as much as copying this.
-const SMALLEST_GAP: usize = 24 << 10;
+/// A gap takes more system calls and packets, which cost about as much as copying this.
+const SMALLEST_GAP: usize = 96 << 10;
 /// Holds the headers between two batches. Each read that finds no gap is larger than the last.
 const FIRST_STEP: usize = 512;
 const PREFIX: usize = 4;

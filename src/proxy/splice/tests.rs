@@ -17,7 +17,7 @@ use crate::proxy::reader::FrameReader;
 fn some_records(random: &mut fastrand::Rng) -> Option<Bytes> {
     let mut all = Vec::new();
     for _ in 0..random.usize(0..4) {
-        let most = random.choice([100, 30_000, 300_000]).unwrap();
+        let most = random.choice([100, 120_000, 400_000]).unwrap();
         let mut value = vec![0; random.usize(..most)];
         random.fill(&mut value);
         all.extend(records::encode(&[(b"k", Some(&value))], 0));

@@ -12,8 +12,15 @@ pub fn login(input: &[u8]) {
     let Some((choice, messages)) = input.split_first() else { return };
     let mut conversation = Conversation::new(Mechanism::ALL[..4].into(), Default::default());
     let name = Mechanism::ALL[usize::from(choice % 5)].name();
-    let handshake = [b"\0\x11\0", &[choice / 5 % 2][..], b"\0\0\0\0\0\0\0", &[name.len() as u8], name.as_bytes()];
-    let frames = [handshake.concat()].into_iter().chain(messages.split(|byte| *byte == 0xff).map(Vec::from));
+    let handshake = [
+        b"\0\x11\0",
+        &[choice / 5 % 2][..],
+        b"\0\0\0\0\0\0\0",
+        &[name.len() as u8],
+        name.as_bytes(),
+    ];
+    let frames =
+        [handshake.concat()].into_iter().chain(messages.split(|byte| *byte == 0xff).map(Vec::from));
     for frame in frames {
         match conversation.request(&Bytes::from(frame)) {
             Ok(Step::Prove(Proof::User(name))) => panic!("{name} has logged in"),
@@ -33,6 +40,7 @@ pub fn login(input: &[u8]) {
 
 fn check_token(token: &str) {
     let key = br#"{"keys":[{"kty":"OKP","crv":"Ed25519","x":"11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo"}]}"#;
-    let rules = TokenRules { issuer: "i".into(), audiences: vec!["a".into()], subject_claim: "sub".into() };
+    let rules =
+        TokenRules { issuer: "i".into(), audiences: vec!["a".into()], subject_claim: "sub".into() };
     assert!(SigningKeys::parse(key).unwrap().check(token, &rules, 0).is_err());
 }
