@@ -57,14 +57,15 @@ pub(super) async fn record(control: &Control, group: &StrBytes, topics: &[Arc<To
     let survey = async |cluster: usize| {
         let client = control.client(cluster);
         let is_answering = control.state().clusters[cluster].is_answering();
-        let both = async {
-            tokio::join!(offsets(control, cluster, &pair_names, None), async {
-                Group::find(&client, group).await?.offsets().await
-            })
-        };
-        let (ends, committed) =
-            if is_answering { timeout(PATIENCE, both).await.ok() } else { None }.unzip();
-        (ends.unwrap_or_default(), committed.and_then(Result::ok).unwrap_or_default())
+        if !is_answering {
+            return Default::default();
+        }
+        // A coordinator that is slow to load must not cost the ends, which only hold now.
+        let (ends, committed) = tokio::join!(
+            timeout(PATIENCE, offsets(control, cluster, &pair_names, None)),
+            timeout(PATIENCE, async { Group::find(&client, group).await?.offsets().await })
+        );
+        (ends.unwrap_or_default(), committed.ok().and_then(Result::ok).unwrap_or_default())
     };
     let mut sides: [_; 2] = tokio::join!(survey(0), survey(1)).into();
     control.update(|state| {
@@ -158,9 +159,7 @@ pub(super) async fn share_resets(
         }
         state.barrier.announce(&mut state.peers, clock::instant())
     });
-    let confirmed =
-        control.until(|state| state.barrier.is_confirmed(ticket, &state.peers, clock::instant()));
-    let _a_replica_is_slow = timeout(PATIENCE, confirmed).await;
+    control.until(|state| state.barrier.is_confirmed(ticket, &state.peers, clock::instant())).await;
     true
 }
 

@@ -1,9 +1,11 @@
 //! One of a connection's two sockets, with what is read from it and what waits to be written.
 
+use crate::proxy::splice::MaybePlain;
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
+use tokio::net::TcpStream;
 
 use bytes::Bytes;
 use tokio::io::{AsyncWriteExt, copy, sink};
@@ -17,6 +19,12 @@ use crate::session::LookupResult;
 
 /// How long a peer gets to read its last bytes and hang up.
 const LINGER: Duration = Duration::from_secs(1);
+
+impl MaybePlain for Stream {
+    fn plain(&self) -> Option<&TcpStream> {
+        if let Self::Plain(tcp) = self { Some(tcp) } else { None }
+    }
+}
 
 /// A frame that waits for a look-up.
 pub(super) struct Parked {

@@ -23,7 +23,6 @@ use self::pipe::Pipe;
 pub(super) use self::pipe::{allow_pipes, close_spare_pipes, poll_send_before_gap};
 use super::memory::Buffer;
 use crate::kafka::{Carrier, Frame, RecordsLayout};
-use crate::net::Stream;
 
 /// A gap takes more system calls and packets, which cost about as much as copying this.
 const SMALLEST_GAP: usize = 96 << 10;
@@ -35,12 +34,6 @@ const PREFIX: usize = 4;
 pub(super) trait MaybePlain {
     fn plain(&self) -> Option<&TcpStream> {
         None
-    }
-}
-
-impl MaybePlain for Stream {
-    fn plain(&self) -> Option<&TcpStream> {
-        if let Self::Plain(tcp) = self { Some(tcp) } else { None }
     }
 }
 

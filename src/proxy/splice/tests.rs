@@ -1,3 +1,4 @@
+use crate::net::Stream;
 use std::future::poll_fn;
 
 use bytes::Bytes;

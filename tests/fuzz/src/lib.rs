@@ -80,6 +80,41 @@ pub fn batches(input: &[u8]) {
     assert_eq!(before, after);
 }
 
+/// Whatever a Produce's batches announce, a gap covers only records past a batch's header.
+pub fn layout(input: &[u8]) {
+    let Some((&[version, cut], fields)) = input.split_first_chunk() else { return };
+    let partition = |records: &[u8]| {
+        PartitionProduceData::default().with_records(Some(Bytes::copy_from_slice(records)))
+    };
+    let partitions = fields.chunks(usize::from(cut) + 1).map(partition).collect();
+    let topic = TopicProduceData::default().with_partition_data(partitions);
+    let request = ProduceRequest::default().with_topic_data(vec![topic]);
+    let version = 3 + i16::from(version % 10);
+    let head = kafka::RequestHead { key: 0, version, correlation_id: 0, client_id: "" };
+    let sent = kafka::encode_request(&request, head, &Bytes::new(), &[]).unwrap();
+    let frame = Bytes::from(sent.to_vec()).split_off(4);
+    let (request, _): (ProduceRequest, _) = kafka::decode_request(&frame, head).unwrap();
+
+    let mut is_record = vec![false; frame.len()];
+    for partition in &request.topic_data[0].partition_data {
+        let records = partition.records.as_ref().unwrap();
+        let mut at = records.as_ptr().addr() - frame.as_ptr().addr();
+        let end = at + records.len();
+        while at + 61 <= end {
+            let len = u32::from_be_bytes(frame[at + 8..at + 12].try_into().unwrap()) as usize;
+            let next = end.min(at + 12 + len).max(at + 61);
+            is_record[at + 61..next].fill(true);
+            at = next;
+        }
+    }
+    for have in 0..frame.len() {
+        let layout = kafka::RecordsLayout::of(kafka::Carrier::Request, &frame[..have], 1 << 20);
+        if let Some(end) = layout.and_then(|mut own| own.end_of_open_batch(&frame[..have])) {
+            assert!(is_record[have..end].iter().all(|is| *is), "a gap from {have} to {end}");
+        }
+    }
+}
+
 /// Any `client_properties` file loads, or gives a message.
 pub fn properties(input: &[u8]) {
     static DIR: LazyLock<TempDir> = LazyLock::new(|| TempDir::new_in("artifacts").unwrap());

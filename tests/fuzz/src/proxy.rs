@@ -4,6 +4,8 @@
 mod memory;
 #[path = "../../../src/proxy/reader/mod.rs"]
 mod reader;
+#[path = "../../../src/proxy/splice/mod.rs"]
+mod splice;
 
 use std::io;
 use std::pin::Pin;
@@ -23,6 +25,8 @@ struct Pieces<'a, I> {
     sizes: I,
     has_waited: bool,
 }
+
+impl<I> splice::MaybePlain for Pieces<'_, I> {}
 
 impl<I: Iterator<Item = usize> + Unpin> AsyncRead for Pieces<'_, I> {
     fn poll_read(
