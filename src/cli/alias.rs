@@ -161,7 +161,7 @@ fn change(
     file.save()?;
 
     let (name, topic) = (naming.lengthen(&short), aim.map(|(topic, _)| topic));
-    let state = state_in_bridge(&client, &name, aim);
+    let (state, reason) = state_in_bridge(&client, &name, aim).unzip();
     let forced = aim.filter(|(_, force)| *force);
     // Left in the file, it would force the next edit by hand too.
     if let Some((topic, _)) = forced.filter(|_| state.is_some()) {
@@ -171,8 +171,7 @@ fn change(
             file.save()?;
         }
     }
-    let reason =
-        pending_reason(&client, &name).map(|reason| format!("The change is pending: {reason}."));
+    let reason = reason.flatten().map(|reason| format!("The change is pending: {reason}."));
     let remark = match state.as_deref() {
         Some("pending") if let Some(reason) = &reason => reason,
         Some("overridden") => bail!(
@@ -194,54 +193,46 @@ fn change(
     Ok((outcome, format!("{done} {remark}")))
 }
 
-fn pending_reason(client: &Client, name: &str) -> Option<String> {
-    client
-        .get::<Status>("status")
-        .ok()?
-        .pending
-        .into_iter()
-        .find(|pending| pending.name == name)?
-        .reason
-}
-
-fn state_in_bridge(client: &Client, name: &str, aim: Option<(&str, bool)>) -> Option<String> {
+/// The alias's state once the bridge has seen the edit, and the reason if a move is pending.
+fn state_in_bridge(
+    client: &Client,
+    name: &str,
+    aim: Option<(&str, bool)>,
+) -> Option<(String, Option<String>)> {
     let began = Instant::now();
     while began.elapsed() < PATIENCE {
         let rows: Vec<AliasRow> = client.get("aliases").ok()?;
-        let lost = client
-            .get::<Status>("status")
-            .ok()?
-            .warnings
-            .into_iter()
-            .filter(|w| w.kind == "alias_overridden");
+        let status: Status = client.get("status").ok()?;
+        let pending = status.pending.into_iter().find(|pending| pending.name == name);
+        // The first step of a move, and the copy of its new topic, take a moment. A change that the
+        // status no longer lists has been applied since the rows were read.
+        let may_pass = pending.as_ref().is_none_or(|own| {
+            own.reason.is_some() && aim.is_some() && began.elapsed() < PATIENCE / 4
+        });
+        let reason = pending.and_then(|pending| pending.reason);
+        let lost = status.warnings.into_iter().filter(|w| w.kind == "alias_overridden");
         let own = format!(
             "{name}: this replica asked for {},",
             aim.map_or("no alias", |(topic, _)| topic)
         );
         if lost.flat_map(|warning| warning.details).any(|detail| detail.starts_with(&own)) {
-            return Some("overridden".into());
+            return Some(("overridden".into(), None));
         }
         match (rows.into_iter().find(|row| row.name == name && row.source == "file"), aim) {
-            // The first step of a move, and the copy of its new topic, take a moment.
-            (Some(row), Some(_))
-                if row.state == "pending"
-                    && began.elapsed() < PATIENCE / 4
-                    && pending_reason(client, name).is_some() =>
-            {
-                std::thread::sleep(Duration::from_millis(100))
-            }
-            (None, None) => return Some("removed".into()),
-            (Some(row), None) if row.state == "pending" => return Some(row.state),
+            (Some(row), _) if row.state == "pending" && may_pass => {}
+            (None, None) => return Some(("removed".into(), None)),
+            (Some(row), None) if row.state == "pending" => return Some((row.state, reason)),
             // What is forced now may have been pending before.
             (Some(row), Some((topic, force)))
                 if row.topic == topic
                     && !row.is_applying
                     && !(force && (row.state == "pending" || row.has_moved)) =>
             {
-                return Some(row.state);
+                return Some((row.state, reason));
             }
-            _ => std::thread::sleep(Duration::from_millis(100)),
+            _ => {}
         }
+        std::thread::sleep(Duration::from_millis(100));
     }
     None
 }

@@ -35,6 +35,7 @@ pub(super) struct Args {
 
 #[tokio::main(flavor = "current_thread")]
 pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    return_large_blocks();
     let config = args.source.load(args.state_dir)?;
     let _flush = logging::start(&config.log)?;
     let running = Running::start(config).await?;
@@ -108,5 +109,17 @@ async fn any([first, second]: &mut [Signal; 2]) {
     tokio::select! {
         _ = first.recv() => {}
         _ = second.recv() => {}
+    }
+}
+
+/// glibc would raise both thresholds to the largest block that has been freed, and each thread would
+/// then keep the memory of every large reload.
+#[allow(unsafe_code)]
+fn return_large_blocks() {
+    // SAFETY: `mallopt` takes two numbers, and changes settings under the allocator's own lock.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_MMAP_THRESHOLD, 2 << 20);
+        nix::libc::mallopt(nix::libc::M_TRIM_THRESHOLD, 8 << 20);
     }
 }

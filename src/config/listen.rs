@@ -64,8 +64,9 @@ values! {
     Host(String) = |text: Text| bootstrap::host(&text)
         .ok_or("must be a host name or an IP address, with no scheme or port")?;
     Ports(PortRange) = |text: Scalar| port_range(&text.0)?;
-    UnifiedPorts(PortRange) = |text: Scalar| {
-        port_range(if Place::current().is("true") { "4400-4450" } else { &text.0 })?
+    UnifiedPorts(Option<PortRange>) = |text: Scalar| match Place::current() {
+        place if place.is("false") => None,
+        place => Some(port_range(if place.is("true") { "4400-4450" } else { &text.0 })?),
     };
     Domain(String) = |text: Text| {
         let domain = text.trim_start_matches("*.").trim_matches('.').to_ascii_lowercase();
@@ -197,7 +198,7 @@ fn ranges(keys: &ListenKeys) -> Vec<PortRange> {
     }));
     // A broker has one slot in all ranges, so a smaller one would move brokers in the others.
     let slots = ranges.iter().map(|range| range.slots()).fold(u16::MAX, u16::min);
-    if let Some(unified @ PortRange { .. }) = keys.unified.get() {
+    if let Some(Some(unified @ PortRange { .. })) = keys.unified.get() {
         let fix = format!("holds fewer ports than the other ranges; give it {slots}");
         keys.unified.check(ensure(unified.slots() >= slots, &fix));
         ranges.push(unified);

@@ -149,5 +149,9 @@ fn a_certificate_that_is_swapped_just_after_it_was_first_read_is_read_again() {
 
 #[test]
 fn an_alias_file_that_is_swapped_just_after_it_was_first_read_is_read_again() {
-    swap_after_naming("catalog.aliases_file = 'link'", "aliases", "alias = []");
+    swap_after_naming(
+        "catalog.aliases_file = 'link'",
+        "aliases",
+        "alias = [{ name = 'a', topic = 't' }]",
+    );
 }

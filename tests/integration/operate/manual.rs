@@ -63,6 +63,8 @@ fn follow(page: &str, clusters: &[Kafka; 2]) -> String {
             }
         }
     }
+    // One that is killed stays a replica for a while, and the next page's move would wait for it.
+    bridge.stop().ok();
     printed
 }
 

@@ -109,7 +109,7 @@ fn every_version_that_a_broker_has_is_offered_or_the_manual_says_why_not() {
     for kafka in [Kafka::shared(), Kafka::shared_old()] {
         let bridge = Bridge::on(kafka.bootstrap()).isolated().start();
         let [theirs, ours] = [kafka.wire(), bridge.wire(Producer)]
-            .map(|mut wire| wire.call(3, &ApiVersionsRequest::default()).api_keys);
+            .map(|mut wire| wire.call(0, &ApiVersionsRequest::default()).api_keys);
         let mut lacking = Vec::new();
         for own in &ours {
             let all = theirs.iter().find(|api| api.api_key == own.api_key).unwrap();

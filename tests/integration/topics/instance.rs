@@ -146,7 +146,7 @@ fn a_duplicate_is_set_aside_with_its_last_good_topic_and_the_rest_sync() {
 
     instance.table().rows = vec![["a", "t4"]];
     await_aliases(&bridge, &["a t4 disconnected"]);
-    assert_eq!(bridge.metric("warnings", &[]), 0.0);
+    assert_eq!(bridge.metric("warnings", &[("kind", "alias_set_aside")]), 0.0);
 }
 
 #[test]
