@@ -17,7 +17,6 @@ use super::{
     aliases, catalog, copies, health, lag, lookups, moves, reload, replicas, side, starts, store,
     unified,
 };
-use crate::clock;
 use crate::config::Config;
 use crate::proxy::LookupRequest;
 use crate::proxy::{Listeners, Server};
@@ -120,7 +119,9 @@ impl Bridge {
     pub async fn stop(mut self) {
         self.control.update(|state| state.is_stopping = true);
         self.server.drain().await;
-        if self.control.update(|state| state.peers.leave(clock::instant())) {
+        self.control.update(|state| state.peers.leave());
+        // Also with no other replica: the next process would wait for this one before a move.
+        if self.control.config().replicas.enabled {
             tokio::time::sleep(LAST_HEARTBEAT).await;
         }
         self.tasks.running.shutdown().await;

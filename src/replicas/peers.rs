@@ -167,10 +167,9 @@ impl Peers {
         NameSet(self.own_holds.values().flat_map(|(_, names)| names.0.iter().cloned()).collect())
     }
 
-    /// Says so in every later heartbeat. True if there is a replica to tell.
-    pub fn leave(&mut self, now: Instant) -> bool {
+    /// Says so in every later heartbeat.
+    pub fn leave(&mut self) {
         self.own.has_left = true;
-        self.live(now) > 0
     }
 
     /// Gives the record back unless it describes a replica.

@@ -146,6 +146,7 @@ impl MoveFacts<'_> {
 
 pub(crate) const ENDING_HISTORY: &str = "clients would see a topic's own offsets, so running consumers and offsets \
     kept outside Kafka would skip or repeat records, and old topics would no longer be read";
-pub(super) const UNCONFIRMED: &str = "a replica has yet to confirm that the alias is continuous; a silent one is waited for for two minutes";
+pub(super) const UNCONFIRMED: &str =
+    "a replica has yet to confirm that the alias is continuous; a silent one has two minutes";
 const HELD: &str =
     "a transactional producer or a share group has used it within 30 s, or may have before a crash";

@@ -81,7 +81,7 @@ fn a_reader_gets_from_the_readme_to_mutual_tls_a_drill_and_a_moved_topic() {
         ("runbook", ", ready"),
         ("troubleshooting", "Every check passed"),
         ("second-cluster", "during the drill\n"),
-        ("move-a-topic", "hello\n"),
+        ("move-a-topic", "The bridge has applied it.\n"),
     ];
     assert!(follow("README.md", &clusters).ends_with("hello\n"));
     for (page, wanted) in pages {
