@@ -32,7 +32,7 @@ pub fn take_both_cores() {
 /// A connection takes two descriptors in a proxy, and two here.
 pub fn most_connections() -> usize {
     let open_files = rlimit::increase_nofile_limit(u64::MAX).unwrap() as usize;
-    (open_files.saturating_sub(200) / 2).min(10_000)
+    (open_files.saturating_sub(400) / 2).min(10_000)
 }
 
 pub fn describe() -> String {

@@ -1,9 +1,8 @@
 //! Fifty producers on one quota, each of which offers minutes of its share at once.
 
-use std::fs;
 use std::process::Command;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use crate::harness::{
     Bridge, Client, Kafka, Output, Process, Producer, Release, rd, scratch_dir, within,

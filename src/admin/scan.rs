@@ -11,10 +11,9 @@ use super::record::Record;
 use super::search::{Kept, Search};
 use crate::client::ClusterClient;
 use crate::client::partitions::{Layout, Position};
-use crate::topics::ClusterTopic;
-
 use crate::kafka::batch::{self, Batch};
 use crate::kafka::unpack;
+use crate::topics::ClusterTopic;
 
 const MAX_RECORDS_READ: usize = 100_000;
 const MAX_BYTES_READ: usize = 256 << 20;

@@ -3,13 +3,14 @@
 //! It is made at start-up and left in a file that only the bridge's user can read, where that
 //! user's commands find it.
 
-use crate::disk;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 use uuid::Uuid;
+
+use crate::disk;
 
 pub(crate) fn generate() -> SecretString {
     Uuid::new_v4().simple().to_string().into()

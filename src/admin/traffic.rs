@@ -9,7 +9,6 @@ use tokio::time::sleep;
 
 use crate::control::Control;
 use crate::proxy::RATE_SAMPLES;
-
 use crate::throttle::{Direction, QuotaScope, Quotas};
 
 pub(super) const INTERVAL: Duration = Duration::from_secs(2);

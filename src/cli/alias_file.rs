@@ -165,8 +165,9 @@ fn text(raw: Option<&RawString>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use std::fs;
+
+    use super::*;
 
     fn edited(before: &str, edit: impl FnOnce(&mut AliasFile) -> anyhow::Result<()>) -> String {
         let dir = tempfile::tempdir().unwrap();

@@ -29,9 +29,9 @@ mod token;
 mod topics;
 mod user;
 
-use anyhow::Context;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 

@@ -13,11 +13,10 @@ use crate::client::partitions::{Layout, Position};
 use crate::client::requests::metadata_request;
 use crate::client::topics::{self, NewTopic};
 use crate::client::{BrokerError, ClusterClient, PartitionLog};
-use crate::routing::Range;
-use crate::topics::ClusterTopic;
-
 use crate::config::Cluster;
 use crate::kafka::{batch, records, unpack};
+use crate::routing::Range;
+use crate::topics::ClusterTopic;
 
 /// Only a topic with this in its name is created, or written to.
 pub(super) const TEST_TOPIC: &str = "hermes-bridge-test";

@@ -8,8 +8,7 @@ use super::exit;
 use super::output::{Format, inert, rate, span, table};
 use super::target::Target;
 use crate::admin::traffic::{Series, Traffic};
-use crate::control::Warning;
-use crate::control::{ClusterStatus, LagReport, Status};
+use crate::control::{ClusterStatus, LagReport, Status, Warning};
 
 const MOST_LAG_ROWS: usize = 10;
 

@@ -1,10 +1,10 @@
 //! `test-connection`: from this machine to each broker, and through a running bridge.
 
-use super::round_trip::TEST_TOPIC;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::output::{Format, inert, table};
+use super::round_trip::TEST_TOPIC;
 use super::source::Source;
 use super::{exit, test_bridge};
 use crate::admin::diagnose::{self, Check, Report};

@@ -1,13 +1,13 @@
 //! Requests about many partitions, each sent to its leader.
 
-use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use kafka_protocol::messages::fetch_response::PartitionData;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, anyhow};
 use futures_util::future::join_all;
 use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::{DescribeProducersRequest, FetchRequest};
 use kafka_protocol::protocol::Request;
 use uuid::Uuid;

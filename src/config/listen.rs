@@ -7,7 +7,6 @@ use super::bootstrap;
 use super::key::{Key, List, Place};
 use super::security::{AddressRange, Caps, ListenSecurity, ListenTlsKeys, LoginKeys};
 use super::values::{Flag, Number, OrUnlimited, Scalar, Size, Text, Time, ensure, values};
-
 use crate::routing::{Endpoints, PortRange, Range, Sni};
 
 /// Each port takes a file descriptor from start-up on.

@@ -1,9 +1,9 @@
 //! The ways to a config: a file, a text or the command line's flags.
 
-use super::changes::Written;
 use std::path::{Path, PathBuf};
 
 use super::aliases::{is_blank, load_aliases};
+use super::changes::Written;
 use super::key::Key;
 use super::naming;
 use super::problem::Problems;

@@ -1,8 +1,8 @@
 //! What an operator should know of a valid config.
 
-use super::listen::Listen;
 use std::time::{Duration, SystemTime};
 
+use super::listen::Listen;
 use super::security::{Certificate, Expiry, Sasl, date};
 use super::top::Config;
 

@@ -18,8 +18,7 @@ use super::{
     unified,
 };
 use crate::config::Config;
-use crate::proxy::LookupRequest;
-use crate::proxy::{Listeners, Server};
+use crate::proxy::{Listeners, LookupRequest, Server};
 
 /// Time for a last heartbeat. If it does not get through, the other replicas notice a little later.
 const LAST_HEARTBEAT: Duration = Duration::from_millis(300);

@@ -1,9 +1,7 @@
 //! What the control plane's tasks share.
 
-use std::sync::Weak;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
-use std::time::Instant;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use tokio::sync::Notify;
@@ -15,13 +13,11 @@ use super::worker::Worker;
 use crate::client::partitions::Layout;
 use crate::client::{ClusterClient, Pool};
 use crate::clock;
-use crate::proxy::LookupRequest;
-use crate::topics::{ClusterTopic, Topic};
-
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::net::ClientAcceptor;
-use crate::proxy::{ProxyShared, ProxySnapshot};
+use crate::proxy::{LookupRequest, ProxyShared, ProxySnapshot};
+use crate::topics::{ClusterTopic, Topic};
 use crate::view::RoutingSnapshot;
 
 /// The parts of a config that hold sockets or keys.

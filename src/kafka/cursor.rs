@@ -33,11 +33,15 @@ pub(super) struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
     pub fn take(&mut self, len: usize) -> Result<&'a [u8], Malformed> {
-        self.0.split_off(..len).ok_or(Malformed::Truncated)
+        // `ok_or` would build the error, and drop it, for every field.
+        let Some(head) = self.0.split_off(..len) else { return Err(Malformed::Truncated) };
+        Ok(head)
     }
 
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
-        let (head, rest) = self.0.split_first_chunk().ok_or(Malformed::Truncated)?;
+        let Some((head, rest)) = self.0.split_first_chunk() else {
+            return Err(Malformed::Truncated);
+        };
         self.0 = rest;
         Ok(*head)
     }

@@ -44,10 +44,11 @@ fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
 
 #[cfg(test)]
 mod tests {
+    use kafka_protocol::records::RecordBatchDecoder;
+
     use super::*;
     use crate::kafka::batch::Batch;
     use crate::kafka::unpack;
-    use kafka_protocol::records::RecordBatchDecoder;
 
     #[test]
     fn records_round_trip_and_the_codec_reads_them() {

@@ -17,8 +17,9 @@
 //! | `tid` | in such a version, a topic id where the codec has a name |
 //! | `X@3+`, `X@0-12` | X in those versions only |
 
-use bytes::Bytes;
 use std::ops::Range;
+
+use bytes::Bytes;
 
 use super::cursor::{Cursor, Malformed, put_varint};
 

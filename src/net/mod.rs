@@ -33,9 +33,7 @@ pub(crate) use error::Error;
 pub(crate) use http::http_agent;
 pub(crate) use jwks::KeyCache;
 pub(crate) use oauth::{Token, request_token};
-
-pub(crate) use wrong_protocol::detect_wrong_protocol;
-
 #[cfg(test)]
 pub(crate) use stream::SIMULATED_DIAL;
 pub(crate) use stream::Stream;
+pub(crate) use wrong_protocol::detect_wrong_protocol;

@@ -1,8 +1,7 @@
 //! Every reason for which a connection ends.
 
-use std::fmt;
-use std::io;
 use std::time::Duration;
+use std::{fmt, io};
 
 use humantime::format_duration;
 

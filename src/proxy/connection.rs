@@ -1,6 +1,5 @@
 //! A connection's way from its accept to its broker.
 
-use super::login::LoginAttempt;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -11,6 +10,7 @@ use tokio::time::sleep;
 
 use super::client_log::ClientInfo;
 use super::close_reason::CloseReason;
+use super::login::LoginAttempt;
 use super::reader::FrameReader;
 use super::registration::Registration;
 use super::relay::{self, Dialled, Relay};

@@ -1,6 +1,5 @@
 //! Frames on their way out, written together with as few system calls as possible.
 
-use super::splice::{self, Gaps, MaybePlain, Piped};
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -9,6 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::AsyncWrite;
 
+use super::splice::{self, Gaps, MaybePlain, Piped};
 use crate::kafka::Frame;
 
 /// From this many unsent bytes, the side that they came from is no longer read.

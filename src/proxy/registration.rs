@@ -1,11 +1,11 @@
 //! One connection's entry in the registry. Dropping it counts the connection as closed.
 
-use super::client_log::ClientInfo;
 use std::future::poll_fn;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use super::client_log::ClientInfo;
 use super::close_reason::CloseReason;
 use super::registry::OpenConnection;
 use super::shared::ProxyShared;

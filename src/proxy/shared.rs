@@ -1,6 +1,5 @@
 //! What all connections share, and where they meet the control plane.
 
-use super::login::LoginServices;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,6 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::client_log::{RateLimitedLog, RecentRefusal};
 use super::hints::Hints;
+use super::login::LoginServices;
 use super::memory::{Budget, Claim};
 use super::registry::ConnectionRegistry;
 use crate::clock;

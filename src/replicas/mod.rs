@@ -13,5 +13,4 @@ mod state;
 pub(crate) use barrier::{Barrier, Ticket, Unsettled};
 pub(crate) use mirror::{Change, Outbox, TopicMirror, Write};
 pub(crate) use peers::Peers;
-
 pub(crate) use state::ReplicatedState;

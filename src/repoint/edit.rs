@@ -1,10 +1,10 @@
 //! One edit of the aliases: which names change, which of them must wait, and the new bindings.
 
-use super::moves::{MoveFacts, Plan, UNCONFIRMED};
 use std::collections::{BTreeMap, HashMap};
 
 use uuid::Uuid;
 
+use super::moves::{MoveFacts, Plan, UNCONFIRMED};
 use super::sources::Sources;
 use crate::topics::{
     Binding, Bindings, Catalog, ClusterTopic, Continuity, FirstMove, Mask, Naming, Removal,

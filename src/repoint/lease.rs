@@ -4,7 +4,8 @@
 //! a continuous alias for that long after such a write, once it has read the topic up to there. It
 //! relays no answer whose request has met a gap in the lease.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(5);

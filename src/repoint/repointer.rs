@@ -1,6 +1,5 @@
 //! Decides when this replica's edits are applied.
 
-use super::moves::{MoveFacts, strict_hold};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,6 +8,7 @@ use tracing::{info, warn};
 
 use super::edit::{Edit, Pending};
 use super::holds::HOLD;
+use super::moves::{MoveFacts, strict_hold};
 use super::sources::{Overridden, Sources};
 use crate::clock::Now;
 use crate::topics::{Bindings, Catalog, ClusterTopic, NameSet, Naming, ShortName};

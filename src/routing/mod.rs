@@ -7,7 +7,6 @@ mod ports;
 mod range;
 
 pub(crate) use address::{Broker, BrokerAddr, ConnectionId};
-
 pub(crate) use endpoints::{Endpoints, Sni};
 pub(crate) use ports::PortMap;
 pub(crate) use range::{PortRange, Range};

@@ -1,10 +1,11 @@
 //! What a session needs from the rest of the bridge. It never asks on the client's connection.
 
-use super::side::{SideLookup, SideResult};
-use kafka_protocol::protocol::StrBytes;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use kafka_protocol::protocol::StrBytes;
+
+use super::side::{SideLookup, SideResult};
 use crate::failover::{ConfigChanges, GroupKey};
 use crate::policy::Refusal;
 use crate::producer::ProducerState;

@@ -1,6 +1,5 @@
 //! The connections between the replicas and the modelled brokers.
 
-use super::checks::{OLD, batch_of};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -10,6 +9,7 @@ use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio::time::timeout_at;
 
+use super::checks::{OLD, batch_of};
 use super::kafka::{Call, Cluster};
 use super::replica::RUNNING;
 use super::scenario::{PARTITIONS, READ, TARGETS, WRITTEN};

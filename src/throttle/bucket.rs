@@ -6,11 +6,12 @@
 //! modest client from queueing behind a greedy one, and cannot exceed the rate, since the shares
 //! add up to it.
 
-use super::demand::{Demand, UNBOUNDED};
-use crate::routing::ConnectionId;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+
+use super::demand::{Demand, UNBOUNDED};
+use crate::routing::ConnectionId;
 
 /// How many seconds' worth an unused bucket saves up.
 const BURST: f64 = 1.0;

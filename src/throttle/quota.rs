@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use super::bucket::Bucket;
-use super::bucket::Wait;
+use super::bucket::{Bucket, Wait};
 use crate::policy::Identity;
 use crate::routing::ConnectionId;
 

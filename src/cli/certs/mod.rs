@@ -7,10 +7,10 @@ mod files;
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
+use authority::Authority;
 
 use super::output;
 use crate::config::security::date;
-use authority::Authority;
 
 /// Make a small CA, and certificates for the bridge and its clients
 #[derive(clap::Args)]

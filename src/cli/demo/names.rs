@@ -1,6 +1,5 @@
 //! Sends a record to each topic, and looks for it through the bridge and behind it.
 
-use super::stage::PARTITIONS;
 use std::time::Instant;
 
 use anyhow::{Context, bail};
@@ -9,6 +8,7 @@ use rdkafka::consumer::BaseConsumer;
 use rdkafka::producer::{BaseProducer, BaseRecord};
 use tokio_util::sync::CancellationToken;
 
+use super::stage::PARTITIONS;
 use super::traffic::{TICK, reader, settings};
 use super::wait::PATIENCE;
 use crate::cli::output::table;

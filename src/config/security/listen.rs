@@ -1,6 +1,5 @@
 //! Who may connect to the bridge, and what they must show.
 
-use super::logins::{LoginKeys, Logins};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,6 +9,7 @@ use ipnet::IpNet;
 
 use super::certificate::Certificate;
 use super::key_pair::KeyPair;
+use super::logins::{LoginKeys, Logins};
 use super::revocation::Revoked;
 use super::tls_keys::{self, ListenTlsKeys};
 use crate::config::key::{Key, List, Place};

@@ -8,7 +8,6 @@ use std::time::Duration;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-
 use ureq::http::StatusCode;
 
 use super::query;

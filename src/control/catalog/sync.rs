@@ -11,10 +11,9 @@ use tracing::warn;
 
 use crate::client::configs;
 use crate::client::requests::metadata_request;
-use crate::clock;
 use crate::control::shared::{Control, LastSync};
-use crate::failover;
 use crate::topics::{Catalog, ClusterTopic, TopicMetadata};
+use crate::{clock, failover};
 
 /// Clients can ask for syncs, so those that nothing waits for take at most a twentieth of the time.
 const REST_FACTOR: u32 = 20;

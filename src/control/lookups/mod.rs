@@ -12,7 +12,6 @@ pub(super) use creation::{NotCreated, create};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
-
 use tokio::time::{Duration, timeout};
 use tracing::warn;
 

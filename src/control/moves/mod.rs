@@ -3,10 +3,10 @@
 mod cut;
 mod sweep;
 
-use kafka_protocol::ResponseError as E;
 use std::time::Duration;
 
 pub(super) use cut::run as run_cuts;
+use kafka_protocol::ResponseError as E;
 pub(super) use sweep::run as run_sweeps;
 use tokio::time::timeout;
 

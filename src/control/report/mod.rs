@@ -13,7 +13,6 @@ use super::shared::Control;
 use super::state::ControlState;
 use crate::client::configs;
 use crate::clock;
-
 use crate::topics::{AliasSource, ClusterTopic, ShortName};
 
 /// With two clusters, one is enough: the replicas all see the same outage, and taking them out of

@@ -1,6 +1,5 @@
 //! Records where each group starts on both clusters, for [`crate::failover::GroupStart`].
 
-use super::side;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::time::{sleep, timeout};
 
 use super::shared::Control;
+use super::side;
 use crate::client::groups::{self, Group};
 use crate::client::partitions::{Layout, Partition, Position};
 use crate::clock;

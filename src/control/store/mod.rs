@@ -14,12 +14,11 @@ use tracing::{error, info, warn};
 
 use super::shared::Control;
 use super::state::Stored;
-use crate::clock;
 use crate::config::Config;
-use crate::disk;
 use crate::replicas::ReplicatedState;
 use crate::repoint::{HOLD, Overridden};
 use crate::topics::{Catalog, NameSet};
+use crate::{clock, disk};
 
 /// `state.json` has format 2 only once an alias has moved, so that an earlier release runs until then.
 const FORMAT: u64 = 2;

@@ -7,7 +7,6 @@ mod switch;
 mod upkeep;
 
 use kafka_protocol::ResponseError as E;
-
 pub(super) use offsets::{commit, committed, delete_group, delete_offsets};
 pub(super) use placeholders::resolve;
 pub(super) use switch::await_readers;

@@ -1,13 +1,13 @@
 //! Before a switch by hand, producers wait until the groups have read the old cluster to its end.
 //! A key's later records are then never delivered before its earlier ones.
 
-use kafka_protocol::protocol::StrBytes;
 use std::collections::BTreeSet;
 use std::time::Duration;
-use tracing::warn;
 
 use futures_util::future::join_all;
+use kafka_protocol::protocol::StrBytes;
 use tokio::time::{sleep, timeout};
+use tracing::warn;
 
 use crate::client::groups::{self, Group};
 use crate::clock;

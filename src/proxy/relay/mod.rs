@@ -11,8 +11,6 @@ mod stall;
 mod timers;
 mod upstream;
 
-use super::splice::MaybePlain;
-use kafka_protocol::messages::ApiKey;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -21,6 +19,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::join;
+use kafka_protocol::messages::ApiKey;
 
 use self::client::ClientHalf;
 use self::memory_use::MemoryUse;
@@ -33,6 +32,7 @@ use super::login::LoginAttempt;
 use super::reader::FrameReader;
 use super::registration::Registration;
 use super::shared::ProxySnapshot;
+use super::splice::MaybePlain;
 use crate::clock;
 use crate::config::security::Caps;
 use crate::kafka::Frame;

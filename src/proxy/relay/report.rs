@@ -1,9 +1,9 @@
 //! Passes a session's events on to the metrics, the logs and the control plane.
 
-use super::client::ClientHalf;
 use std::net::SocketAddr;
 use std::time::Instant;
 
+use super::client::ClientHalf;
 use crate::metrics;
 use crate::proxy::client_log::ClientInfo;
 use crate::proxy::registration::Registration;

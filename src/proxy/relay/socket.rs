@@ -1,20 +1,20 @@
 //! One of a connection's two sockets, with what is read from it and what waits to be written.
 
-use crate::proxy::splice::MaybePlain;
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
-use tokio::net::TcpStream;
 
 use bytes::Bytes;
 use tokio::io::{AsyncWriteExt, copy, sink};
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::kafka::Frame;
 use crate::net::Stream;
 use crate::proxy::outbox::Outbox;
 use crate::proxy::reader::{FrameReader, ReadError};
+use crate::proxy::splice::MaybePlain;
 use crate::session::LookupResult;
 
 /// How long a peer gets to read its last bytes and hang up.

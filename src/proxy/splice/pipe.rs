@@ -1,7 +1,8 @@
 //! The pipes, and the system calls on them. There are none but on Linux.
 
 use std::io::{self, ErrorKind, IoSlice, PipeReader, PipeWriter, Read};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
@@ -171,7 +172,8 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    use std::io::{self, ErrorKind::Unsupported, IoSlice, PipeReader, PipeWriter};
+    use std::io::ErrorKind::Unsupported;
+    use std::io::{self, IoSlice, PipeReader, PipeWriter};
 
     pub fn pipe() -> io::Result<(PipeReader, PipeWriter)> {
         Err(Unsupported.into())

@@ -1,4 +1,3 @@
-use crate::net::Stream;
 use std::future::poll_fn;
 
 use bytes::Bytes;
@@ -10,6 +9,7 @@ use tokio::net::TcpListener;
 
 use super::*;
 use crate::kafka::{self, RequestHead, batch, records};
+use crate::net::Stream;
 use crate::proxy::memory::Budget;
 use crate::proxy::outbox::Outbox;
 use crate::proxy::reader::FrameReader;

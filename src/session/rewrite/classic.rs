@@ -1,16 +1,17 @@
 //! The classic group protocol, whose members exchange subscriptions and assignments as bytes.
 
-use super::{ids, members, messages, starts, topics, twins};
+use std::sync::Arc;
+
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
-use std::sync::Arc;
 
 use super::context::Context;
 use super::ids::Id;
 use super::verdict::{Rewrite, Verdict};
+use super::{ids, members, messages, starts, topics, twins};
 use crate::kafka::membership::{self, Blob, UserData};
 use crate::topics::Topic;
 

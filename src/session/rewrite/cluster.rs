@@ -1,6 +1,5 @@
 //! DescribeCluster and FindCoordinator, which give brokers' addresses.
 
-use super::{ids, messages, nodes};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::*;
@@ -10,6 +9,7 @@ use super::context::Context;
 use super::ids::Id;
 use super::topics::IdCheck;
 use super::verdict::{Rewrite, Verdict};
+use super::{ids, messages, nodes};
 use crate::policy::Refusal;
 
 const BROKER_ENDPOINTS: i8 = 1;

@@ -1,6 +1,5 @@
 //! The settings of topics, groups and brokers.
 
-use super::{ids, messages, topics};
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -11,8 +10,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::context::Context;
 use super::ids::Id;
 use super::verdict::{Rewrite, Verdict};
-use crate::policy::Limits;
-use crate::policy::{Refusal, Right};
+use super::{ids, messages, topics};
+use crate::policy::{Limits, Refusal, Right};
 use crate::session::lookup::Altered;
 use crate::topics::{Topic, TopicConfig};
 

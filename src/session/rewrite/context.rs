@@ -1,11 +1,12 @@
 //! What a rewrite can see and ask for while it works on one frame.
 
-use super::fetch_session::FetchSession;
-use kafka_protocol::ResponseError as E;
-use kafka_protocol::messages::ApiKey;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use kafka_protocol::ResponseError as E;
+use kafka_protocol::messages::ApiKey;
+
+use super::fetch_session::FetchSession;
 use super::subscriptions::Subscriptions;
 use super::twins::pending::{Asked, Commits};
 use crate::failover::GroupKey;

@@ -1,6 +1,5 @@
 //! Creating, growing and deleting topics.
 
-use super::{messages, topics};
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError as E;
@@ -15,6 +14,7 @@ use kafka_protocol::messages::*;
 use super::context::Context;
 use super::topics::entries;
 use super::verdict::{Rewrite, Verdict};
+use super::{messages, topics};
 use crate::policy::{Refusal, Right};
 use crate::session::event::Event;
 use crate::session::lookup::Hint;

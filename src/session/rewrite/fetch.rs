@@ -1,7 +1,5 @@
 //! Fetch.
 
-use super::fetch_session::FetchSession;
-use super::{side, starts, topics};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,9 +9,11 @@ use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, Partition
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
 use super::context::Context;
+use super::fetch_session::FetchSession;
 use super::nodes::readdress_hints;
 use super::topics::{each, entries};
 use super::verdict::{Rewrite, Verdict};
+use super::{side, starts, topics};
 use crate::kafka::batch::batches;
 use crate::policy::{Refusal, Right};
 use crate::throttle::Direction;

@@ -1,15 +1,15 @@
 //! Listing and deleting groups, and describing those of the newer protocols.
 
-use super::{ids, messages, topics, twins};
-use kafka_protocol::messages::consumer_group_describe_response as consumer;
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
-use kafka_protocol::messages::share_group_describe_response as share;
-use kafka_protocol::messages::*;
+use kafka_protocol::messages::{
+    consumer_group_describe_response as consumer, share_group_describe_response as share, *,
+};
 
 use super::context::Context;
 use super::ids::Id;
 use super::topics::entries;
 use super::verdict::{Rewrite, Verdict};
+use super::{ids, messages, topics, twins};
 
 entries! {
     consumer::TopicPartitions { name: topic_name, id: topic_id, }

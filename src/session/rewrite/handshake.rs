@@ -7,7 +7,6 @@ use kafka_protocol::messages::*;
 
 use super::context::{Context, Software};
 use super::verdict::{Rewrite, Verdict};
-
 use crate::kafka::{self, Api, Frame, Malformed, RequestHead};
 use crate::session::login::Mechanism;
 use crate::view::RangeView;

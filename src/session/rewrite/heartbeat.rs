@@ -1,6 +1,5 @@
 //! Heartbeats of consumer groups (KIP-848) and share groups. A null field means "unchanged".
 
-use super::{ids, members, messages, starts, topics, twins};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
@@ -10,6 +9,7 @@ use super::ids::Id;
 use super::subscriptions::{MAX_NAME_BYTES, compile, size_of_names};
 use super::topics::{Entry, entries};
 use super::verdict::{Rewrite, Verdict};
+use super::{ids, members, messages, starts, topics, twins};
 use crate::policy::{Refusal, Right};
 use crate::session::event::Event;
 use crate::session::lookup::Hint;

@@ -1,16 +1,17 @@
 //! Metadata.
 
-use super::{nodes, topics};
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
+use uuid::Uuid;
 
 use super::context::Context;
 use super::topics::entries;
 use super::verdict::{Rewrite, Verdict};
+use super::{nodes, topics};
 use crate::policy::Right;
 use crate::session::event::Event;
 use crate::session::lookup::Hint;
@@ -55,9 +56,14 @@ impl Rewrite for MetadataRequest {
             let id = entry.topic_id;
             let Some(topic) = topics::reveal_one(cx, entry) else { return false };
             cx.await_barrier(&topic);
-            if let Some(seen) = TopicMetadata::of(topic.cluster.clone(), entry) {
+            // Most are known already, and a search of the catalog grows with the cluster.
+            if !is_known(id, entry.partitions.len() as i32, (topic.id, topic.partitions))
+                && let Some(seen) = TopicMetadata::of(topic.cluster.clone(), entry)
+            {
                 learn(TopicMetadata { id, ..seen }, cx);
-            } else if entry.error_code == E::UnknownTopicOrPartition.code() {
+            } else if entry.partitions.is_empty()
+                && entry.error_code == E::UnknownTopicOrPartition.code()
+            {
                 entry.error_code = explain_absence(&topic, cx).code();
             }
             show_partitions(entry, &topic, cx);
@@ -69,13 +75,15 @@ impl Rewrite for MetadataRequest {
 
 /// The client's next request may name the topic by its id alone.
 fn learn(seen: TopicMetadata, cx: &mut Context) {
-    // A broker that lags may show fewer partitions than there are.
-    let known = cx.latest.cluster().catalog.get(&seen.name).is_some_and(|entry| {
-        (seen.id.is_nil() || seen.id == entry.id) && seen.partitions <= entry.partitions
-    });
-    if !known {
+    let entry = cx.latest.cluster().catalog.get(&seen.name);
+    if !entry.is_some_and(|own| is_known(seen.id, seen.partitions, (own.id, own.partitions))) {
         cx.want(|lookup| lookup.seen.push(seen));
     }
+}
+
+/// A broker that lags may show fewer partitions than there are.
+fn is_known(id: Uuid, partitions: i32, known: (Uuid, i32)) -> bool {
+    (id.is_nil() || id == known.0) && partitions <= known.1
 }
 
 fn explain_absence(topic: &Arc<Topic>, cx: &mut Context) -> E {

@@ -38,6 +38,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
+use context::RequestState;
+pub(crate) use context::Software;
+pub(super) use context::{Context, SessionState};
+pub(crate) use handshake::answer_versions;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Encodable, Request};
 
@@ -46,10 +50,6 @@ use super::close::Close;
 use super::lookup::Lookup;
 use crate::kafka::{self, Api, Frame, Malformed, RequestHead};
 use crate::view::RangeView;
-use context::RequestState;
-pub(crate) use context::Software;
-pub(super) use context::{Context, SessionState};
-pub(crate) use handshake::answer_versions;
 
 /// About how many times its size on the wire a message takes once decoded, at worst.
 const DECODED_GROWTH: usize = 32;

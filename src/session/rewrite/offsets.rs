@@ -1,6 +1,7 @@
 //! Groups' committed offsets.
 
-use super::{ids, members, segments, starts, topics, twins};
+use std::sync::Arc;
+
 use kafka_protocol::messages::offset_commit_request::OffsetCommitRequestTopic;
 use kafka_protocol::messages::offset_commit_response::*;
 use kafka_protocol::messages::offset_delete_request::OffsetDeleteRequestTopic;
@@ -8,12 +9,12 @@ use kafka_protocol::messages::offset_delete_response::*;
 use kafka_protocol::messages::offset_fetch_request::*;
 use kafka_protocol::messages::offset_fetch_response::*;
 use kafka_protocol::messages::*;
-use std::sync::Arc;
 
 use super::context::Context;
 use super::ids::Id;
 use super::topics::{each, entries};
 use super::verdict::{Rewrite, Verdict};
+use super::{ids, members, segments, starts, topics, twins};
 use crate::failover::GroupKey;
 use crate::policy::Right;
 use crate::topics::Topic;

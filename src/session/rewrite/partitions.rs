@@ -1,6 +1,7 @@
 //! Requests about partitions that move no records.
 
-use super::{members, messages, side, starts, topics, twins};
+use std::sync::Arc;
+
 use kafka_protocol::messages::delete_records_request::DeleteRecordsTopic;
 use kafka_protocol::messages::delete_records_response::*;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
@@ -12,11 +13,11 @@ use kafka_protocol::messages::list_partition_reassignments_response::OngoingTopi
 use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderTopic;
 use kafka_protocol::messages::offset_for_leader_epoch_response::*;
 use kafka_protocol::messages::*;
-use std::sync::Arc;
 
 use super::context::Context;
 use super::topics::{each, entries};
 use super::verdict::{Rewrite, Verdict};
+use super::{members, messages, side, starts, topics, twins};
 use crate::policy::{Refusal, Right};
 use crate::topics::Topic;
 use crate::unified::Twin;

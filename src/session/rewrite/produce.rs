@@ -1,22 +1,21 @@
 //! Produce.
 
-use super::{ids, messages, topics, twins};
 use foldhash::HashMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
+use super::context::Context;
 use super::ids::Id;
 use super::nodes::readdress_hints;
 use super::topics::{each, entries};
-use crate::producer::{Admission, Answer, BatchSequence, MappedId, Outcome, PartitionKey};
-
-use super::context::Context;
 use super::verdict::{Rewrite, Verdict};
+use super::{ids, messages, topics, twins};
 use crate::kafka::Patch;
 use crate::kafka::batch::{Batch, batches};
 use crate::policy::{Limits, Refusal, Right};
+use crate::producer::{Admission, Answer, BatchSequence, MappedId, Outcome, PartitionKey};
 use crate::throttle::Direction;
 use crate::topics::Topic;
 

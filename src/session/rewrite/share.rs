@@ -2,20 +2,20 @@
 //!
 //! Each request steps the broker's share session, so it is forwarded even with no topic left.
 
-use super::{fetch, ids, messages, topics};
 use std::sync::Arc;
 
 use kafka_protocol::messages::share_acknowledge_request::AcknowledgeTopic;
-use kafka_protocol::messages::share_acknowledge_response as acknowledged;
 use kafka_protocol::messages::share_fetch_request::{FetchTopic, ForgottenTopic};
-use kafka_protocol::messages::share_fetch_response as fetched;
-use kafka_protocol::messages::*;
+use kafka_protocol::messages::{
+    share_acknowledge_response as acknowledged, share_fetch_response as fetched, *,
+};
 
 use super::context::Context;
 use super::ids::Id;
 use super::nodes::readdress_hints;
 use super::topics::{each, entries};
 use super::verdict::{Rewrite, Verdict};
+use super::{fetch, ids, messages, topics};
 use crate::policy::Right;
 use crate::throttle::Direction;
 use crate::topics::Topic;

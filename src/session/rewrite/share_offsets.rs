@@ -1,6 +1,5 @@
 //! Share groups' start offsets.
 
-use super::{ids, messages, topics};
 use kafka_protocol::messages::alter_share_group_offsets_request::AlterShareGroupOffsetsRequestTopic;
 use kafka_protocol::messages::alter_share_group_offsets_response::*;
 use kafka_protocol::messages::delete_share_group_offsets_request::DeleteShareGroupOffsetsRequestTopic;
@@ -13,6 +12,7 @@ use super::context::Context;
 use super::ids::Id;
 use super::topics::{each, entries};
 use super::verdict::{Rewrite, Verdict};
+use super::{ids, messages, topics};
 use crate::policy::{Refusal, Right};
 
 entries! {

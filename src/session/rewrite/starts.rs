@@ -1,12 +1,12 @@
 //! Starts a group's uncommitted partitions where [`crate::failover::GroupStart`] says.
 
-use super::members;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::list_offsets_response::ListOffsetsPartitionResponse;
 
 use super::context::Context;
+use super::members;
 use crate::failover::{GroupKey, PendingReset};
 use crate::producer::PartitionKey;
 use crate::session::event::Event;

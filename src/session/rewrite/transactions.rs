@@ -1,6 +1,5 @@
 //! Producer ids and transactions.
 
-use super::{ids, segments, subscriptions, topics};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::add_partitions_to_txn_response::*;
@@ -14,6 +13,7 @@ use super::ids::Id;
 use super::offsets::refused_partitions;
 use super::topics::{each, entries};
 use super::verdict::{Rewrite, Verdict};
+use super::{ids, segments, subscriptions, topics};
 use crate::policy::{Refusal, Right};
 
 entries! {

@@ -1,9 +1,9 @@
 //! What each API's rewrite has to do.
 
-use crate::kafka::Patch;
 use kafka_protocol::protocol::Request;
 
 use super::context::Context;
+use crate::kafka::Patch;
 
 pub(super) trait Rewrite:
     Request<Response: Default + PartialEq + Send + Sync + 'static>

@@ -12,7 +12,6 @@ use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProdu
 use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest, TopicName};
 
 use super::connection::Connection;
-
 use crate::simulator::checks::{Record, batch_of};
 use crate::simulator::world::World;
 

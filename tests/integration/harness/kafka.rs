@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use kafka_protocol::messages::DescribeConfigsRequest;
-use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::{DescribeConfigsRequest, MetadataRequest};
 use tempfile::TempDir;
 
 use super::ports::Ports;

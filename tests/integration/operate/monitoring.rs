@@ -1,19 +1,17 @@
 //! The dashboard and the alert rules, against Prometheus.
 
-use super::assert_row;
-use rdkafka::consumer::{CommitMode, Consumer};
 use std::fs;
 use std::process::Command;
 
+use rdkafka::consumer::{CommitMode, Consumer};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{in_repository, pair, run, with_tls};
+use super::{assert_row, in_repository, pair, run, with_tls};
 use crate::harness::{
-    Bridge, Consumer1, FakeBroker, Load, ORDERS, Ports, Process, Producer, Run, eventually, http,
-    rd,
+    Bridge, Consumer1, Consumer2, FakeBroker, Kafka, Load, ORDERS, Ports, Process, Producer,
+    Reader, Run, eventually, http, rd,
 };
-use crate::harness::{Consumer2, Kafka, Reader};
 
 struct Prometheus {
     _process: Process,

@@ -1,9 +1,9 @@
 //! ListOffsets, OffsetForLeaderEpoch and DeleteRecords.
 
-use kafka_protocol::messages::delete_records_request::DeleteRecordsTopic;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError as E;
+use kafka_protocol::messages::delete_records_request::DeleteRecordsTopic;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::list_offsets_response::*;
 use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderTopic;

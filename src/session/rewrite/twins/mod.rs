@@ -11,7 +11,6 @@ use super::context::Context;
 use crate::failover::GroupKey;
 use crate::session::event::Event;
 use crate::session::lookup::Hint;
-
 use crate::unified::Twin;
 
 /// Replaces each real index with its twins'. Like the others here, it does nothing on other ranges.

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::*;
+use probes::{Probe, Target};
 use regex::Regex;
 use uuid::Uuid;
 
@@ -13,7 +14,6 @@ use super::cluster::{PASSWORD, bridge_over_tls, kafka, login, with};
 use super::pki::{self, Ca, TlsWire};
 use crate::harness::requests::{name, text};
 use crate::harness::{Bridge, Consumer1, Consumer2, Producer, eventually};
-use probes::{Probe, Target};
 
 /// The owner may do everything, the neighbour everything with its own, and nobody has no rule.
 const RULES: &str = "
