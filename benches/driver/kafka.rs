@@ -6,9 +6,9 @@ use std::process::Command;
 
 use kafka_protocol::messages::DeleteTopicsRequest;
 
-use crate::harness::{Bridge, Kafka, Producer, Release, Run, requests, scratch_dir, unique};
+use crate::harness::{Bridge, Kafka, Ports, Producer, Release, Run, requests, scratch_dir, unique};
 use crate::machine;
-use crate::proxies::BRIDGE_SETTINGS;
+use crate::proxies::{BRIDGE_SETTINGS, SPLICE, start_haproxy};
 use crate::report::{Samples, interleave, table, verdict};
 
 const ROUNDS: usize = 5;
@@ -19,13 +19,20 @@ const FULL_SPEED: [&str; 2] = ["-XX:TieredStopAtLevel=4", "-Xmx1g"];
 
 pub fn run() {
     machine::take_both_cores();
-    let kafka = Kafka::builder().jvm_arg(FULL_SPEED[0]).jvm_arg(FULL_SPEED[1]).start();
+    let relay = Ports::claim(1);
+    let kafka = Kafka::builder().jvm_arg(FULL_SPEED[0]).jvm_arg(FULL_SPEED[1]);
+    let kafka = kafka.relayed_by(relay.address(0)).start();
+    let _haproxy = start_haproxy(&relay.address(0), &kafka.listener("RELAYED"), None, SPLICE);
     let bridge = Bridge::on(kafka.bootstrap()).config(BRIDGE_SETTINGS).start();
     let dir = scratch_dir();
     let payload = dir.path().join("payload");
     fs::write(&payload, "x".repeat(RECORD_SIZE)).unwrap();
 
-    let ways = [(kafka.bootstrap(), "prod."), (bridge.bootstrap(Producer), "snc.acme.")];
+    let ways = [
+        (kafka.bootstrap(), "prod."),
+        (relay.address(0), "prod."),
+        (bridge.bootstrap(Producer), "snc.acme."),
+    ];
     let round = |(bootstrap, prefix): &(String, &str)| {
         let short = unique("t");
         kafka.create_topic(&bridge.real(&short), 4);
@@ -36,19 +43,24 @@ pub fn run() {
         rates
     };
     let _warm_up = round(&ways[0]);
-    let mut consumed: [Samples; 2] = Default::default();
+    let mut consumed: [Samples; 3] = Default::default();
     let produced = interleave(ROUNDS, |way| {
         let rates = round(&ways[way]);
         consumed[way].0.push(rates.1);
         rates.0
     });
 
-    table("Throughput on real Kafka (MiB/s)", "Tool | Direct | Bridge | Bridge ÷ direct | Target");
-    for (tool, [direct, bridge]) in [("producer", produced), ("consumer", consumed)] {
-        let ratio = bridge.over(&direct);
+    table(
+        "Throughput on real Kafka (MiB/s)",
+        "Tool | Direct | HAProxy, splice | Bridge | HAProxy ÷ direct | Bridge ÷ direct | Target",
+    );
+    for (tool, [direct, haproxy, bridge]) in [("producer", produced), ("consumer", consumed)] {
+        let (limit, ratio) = (haproxy.over(&direct).with_range(), bridge.over(&direct));
         let (ratio, verdict) =
             (ratio.with_range(), verdict("at least 0.95", ratio.median() >= 0.95));
-        println!("| `kafka-{tool}-perf-test` | {direct} | {bridge} | {ratio} | {verdict} |");
+        println!(
+            "| `kafka-{tool}-perf-test` | {direct} | {haproxy} | {bridge} | {limit} | {ratio} | {verdict} |"
+        );
     }
 }
 

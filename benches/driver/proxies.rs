@@ -56,22 +56,8 @@ impl Proxy {
     }
 
     pub fn haproxy(sink: &Sink, tls: Option<&Tls>, tuning: &str) -> Self {
-        let (ports, dir) = (Ports::claim(1), scratch_dir());
-        let config = format!(
-            "global\n nbthread 1\n maxconn {}\n {tuning}
-            defaults\n mode tcp\n timeout connect 1m\n timeout client 1h\n timeout server 1h\n {}
-            listen relay\n bind {} {}\n server sink {}\n",
-            machine::most_connections() + 10,
-            if tuning == SPLICE { "option splice-request\n option splice-response" } else { "" },
-            ports.address(0),
-            tls.map_or("", |_| "ssl crt both.pem"),
-            sink.address,
-        );
-        fs::write(dir.path().join("haproxy.cfg"), config).unwrap();
-        fs::write(dir.path().join("both.pem"), tls.map_or(String::new(), |t| t.pem.concat()))
-            .unwrap();
-        let mut haproxy = Command::new("haproxy");
-        let process = Process::spawn(haproxy.args(["-f", "haproxy.cfg"]).current_dir(dir.path()));
+        let ports = Ports::claim(1);
+        let process = start_haproxy(&ports.address(0), &sink.address.to_string(), tls, tuning);
         Self::ready(ports.address(0), tls, Running::Other { process, _ports: ports })
     }
 
@@ -109,4 +95,22 @@ impl Proxy {
     pub fn connect(&self, workload: &Workload, count: usize) -> Clients {
         Clients::connect(self.address, self.tls.clone(), workload, count)
     }
+}
+
+pub fn start_haproxy(address: &str, target: &str, tls: Option<&Tls>, tuning: &str) -> Process {
+    let dir = scratch_dir();
+    let config = format!(
+        "global\n nbthread 1\n maxconn {}\n {tuning}
+        defaults\n mode tcp\n timeout connect 1m\n timeout client 1h\n timeout server 1h\n {}
+        listen relay\n bind {address} {}\n server target {target}\n",
+        machine::most_connections() + 10,
+        if tuning == SPLICE { "option splice-request\n option splice-response" } else { "" },
+        tls.map_or("", |_| "ssl crt both.pem"),
+    );
+    fs::write(dir.path().join("haproxy.cfg"), config).unwrap();
+    fs::write(dir.path().join("both.pem"), tls.map_or(String::new(), |t| t.pem.concat())).unwrap();
+    let mut haproxy = Command::new("haproxy");
+    let process = Process::spawn(haproxy.args(["-f", "haproxy.cfg"]).current_dir(dir.path()));
+    eventually("HAProxy listens", || TcpStream::connect(address).is_ok());
+    process
 }

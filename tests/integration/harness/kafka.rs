@@ -45,6 +45,7 @@ pub struct KafkaBuilder {
     ids: Vec<i32>,
     properties: String,
     listeners: Vec<(String, String)>,
+    relay: Option<String>,
     format_args: Vec<String>,
     jvm_args: Vec<String>,
 }
@@ -70,6 +71,11 @@ impl KafkaBuilder {
     pub fn listener(mut self, name: &str, protocol: &str) -> Self {
         self.listeners.push((name.into(), protocol.into()));
         self
+    }
+
+    /// One more listener, `RELAYED`, which a single broker advertises at a TCP relay's address.
+    pub fn relayed_by(self, address: String) -> Self {
+        Self { relay: Some(address), ..self.listener("RELAYED", "PLAINTEXT") }
     }
 
     /// `mechanism` is `SCRAM-SHA-256` or `SCRAM-SHA-512`.
@@ -123,6 +129,7 @@ impl Kafka {
             ids: vec![1],
             properties: String::new(),
             listeners: Vec::new(),
+            relay: None,
             format_args: Vec::new(),
             jvm_args: Vec::new(),
         }
@@ -280,6 +287,9 @@ impl Kafka {
             }
             None => ("broker", advertised.clone()),
         };
+        if let Some(relay) = &self.settings.relay {
+            advertised = advertised.replace(&self.listener("RELAYED"), relay);
+        }
         let voters = self.voters.iter().map(|(id, ports)| format!("{id}@{}", ports.address(0)));
         let voters = voters.collect::<Vec<_>>().join(",");
         let (copies, own) = (self.voters.len(), &self.settings.properties);
