@@ -148,9 +148,11 @@ mod tests {
     #[test]
     fn every_command_in_the_manual_parses() {
         let mut commands = 0;
-        for page in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap() {
-            let page = std::fs::read(page.unwrap().path()).unwrap();
-            for block in String::from_utf8_lossy(&page).split("```sh\n").skip(1) {
+        let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
+        let folders = ["how-to", "reference", "explanation"].map(|folder| docs.join(folder));
+        for page in folders.iter().flat_map(|folder| folder.read_dir().unwrap()) {
+            let page = std::fs::read_to_string(page.unwrap().path()).unwrap();
+            for block in page.split("```sh\n").skip(1) {
                 commands += parse_commands(block.split("```").next().unwrap(), "hermes-bridge ");
             }
         }
