@@ -12,10 +12,8 @@ use crate::report::{Samples, interleave, table, verdict};
 use crate::workload::Workload;
 
 const TOPIC: &str = "snc.acme.orders";
-/// Kafka's own, in place of the tests' quick ones.
-const DEFAULT_TIMERS: &str = "group.initial.rebalance.delay.ms=3000
-group.consumer.heartbeat.interval.ms=5000
-group.consumer.min.heartbeat.interval.ms=5000";
+/// Kafka's own, in place of the tests' quick one.
+const DEFAULT_TIMERS: &str = "group.initial.rebalance.delay.ms=3000";
 /// The default of `failover.after`.
 const AFTER: f64 = 10.0;
 

@@ -62,8 +62,10 @@ pub(super) struct Upkeep {
     pub rests_until: Instant,
     /// Doubles with each failure in a row.
     pub rest: Duration,
-    /// The switch after which the standby was last cleared of the group's members.
-    pub cleared: Option<u64>,
+    /// The last switch that the upkeep has seen, and when.
+    pub switch: Option<(u64, Instant)>,
+    /// By cluster: its coordinator may have members that have since gone to the other.
+    pub has_old_members: [bool; 2],
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -81,7 +83,8 @@ impl Groups {
                 renewed: now,
                 rests_until: now,
                 rest: Duration::ZERO,
-                cleared: None,
+                switch: None,
+                has_old_members: [false; 2],
             }
             .into();
             let (writing, coordinators) = Default::default();

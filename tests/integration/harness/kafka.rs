@@ -17,7 +17,8 @@ use super::requests;
 use super::wait::eventually;
 use super::wire::Wire;
 
-/// Small, and quick to form groups and to notice a dead broker.
+/// Small, and quick to form groups and to notice a dead broker. KIP-848 groups keep their heartbeat
+/// interval, since librdkafka takes it as a time-out.
 const PROPERTIES: &str = "
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAINTEXT
@@ -34,8 +35,6 @@ transaction.state.log.min.isr=1
 share.coordinator.state.topic.num.partitions=1
 share.coordinator.state.topic.min.isr=1
 group.initial.rebalance.delay.ms=0
-group.consumer.heartbeat.interval.ms=500
-group.consumer.min.heartbeat.interval.ms=500
 group.share.heartbeat.interval.ms=500
 group.share.min.heartbeat.interval.ms=500
 ";

@@ -195,3 +195,27 @@ fn every_group_reads_every_record_through_a_lone_bridge() {
 fn every_group_reads_every_record_through_two_replicas() {
     drill(2);
 }
+
+/// The first cluster's coordinator still has the groups' members, as the bridge never reaches it
+/// as a standby.
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn groups_read_on_when_one_cluster_returns_as_the_other_fails() {
+    let mut clusters = [1, 3].map(|id| Kafka::builder().ids(&[id]).start());
+    let bridge = Bridge::on_pair(clusters[0].bootstrap(), clusters[1].bootstrap());
+    let bridge = bridge.config(TIMES).unified().start();
+    create_orders(&bridge, 3);
+    let mut drill = Drill::start(&bridge);
+    drill.go_on();
+
+    clusters[0].kill_all();
+    bridge.wait_until_active("dcb");
+    drill.go_on();
+
+    clusters[1].signal("STOP");
+    clusters[0].start_all();
+    bridge.wait_until_active("dca");
+    drill.go_on();
+    clusters[1].signal("CONT");
+    drill.settle(&clusters);
+}
