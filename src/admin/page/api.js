@@ -20,7 +20,8 @@
  *   range: string, connections: number, reads: string[], writes: string[], produce_rate: number,
  *   consume_rate: number, throttled_seconds: number}} Client
  * @typedef {{at: number | null, topics: {topic: string, cluster: string, unread: number,
- *   is_stranded: boolean, expires_at: number | null, groups: Record<string, number>}[]}} Lag
+ *   is_stranded: boolean, expires_at: number | null, groups: Record<string, number>}[],
+ *   errors: string[]}} Lag
  * @typedef {{interval_seconds: number, series: Series[],
  *   topics: Record<string, [number, number]>}} Traffic
  * @typedef {{name: string, cluster: string, cluster_name: string, partitions: number,

@@ -30,7 +30,7 @@ export function showClients(clients) {
 }
 
 /** @type {(lag: Lag, now: number) => void} */
-export function showLag({ at, topics }, now) {
+export function showLag({ at, topics, errors }, now) {
   const rows = topics
     .slice(0, MAX_ROWS)
     .map((copy) => [
@@ -41,7 +41,8 @@ export function showLag({ at, topics }, now) {
       h("div", ...Object.entries(copy.groups).map(([group, lag]) => h("code", `${group}: ${lag}`))),
     ]);
   const header = ["Topic", "Cluster", "Unread", "Oldest expires in", "Lag by group"];
-  const nothing = at === null ? "The lag is not being measured." : "Nothing is unread.";
+  const measured = errors.length ? "The lag is not known." : "Nothing is unread.";
+  const nothing = at === null ? "The lag is not being measured." : measured;
   show(byId("lag-age"), at !== null && `measured ${span(now - at)} ago`);
   show(byId("lag"), rows.length ? table(header, rows) : h("p.empty", nothing));
 }

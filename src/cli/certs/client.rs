@@ -1,4 +1,4 @@
-//! One client's folder: PKCS12 stores and `client.properties` for Java, PEM files for the rest.
+//! One client's folder: PKCS12 stores and `client.properties` for Java, PEM files and `kcat.conf` for the rest.
 
 use std::path::Path;
 
@@ -11,8 +11,8 @@ use super::files::{self, PUBLIC, SECRET};
 
 const KEYSTORE: &str = "keystore.p12";
 const TRUSTSTORE: &str = "truststore.p12";
-const FILES: [&str; 6] =
-    ["key.pem", KEYSTORE, "client.properties", "cert.pem", "ca.pem", TRUSTSTORE];
+const FILES: [&str; 7] =
+    ["key.pem", KEYSTORE, "client.properties", "cert.pem", "ca.pem", TRUSTSTORE, "kcat.conf"];
 
 pub(super) fn write(
     authority: &Authority,
@@ -38,13 +38,15 @@ pub(super) fn write(
         store.add_entry(alias, entry);
         store.writer(&password).write()
     };
+    let dir = std::path::absolute(out)?;
     let contents: [(u32, Vec<u8>); FILES.len()] = [
         (SECRET, key.serialize_pem().into()),
         (SECRET, store(&name.to_lowercase(), KeyStoreEntry::PrivateKeyChain(chain))?),
-        (SECRET, properties(&std::path::absolute(out)?, &password).into()),
+        (SECRET, properties(&dir, &password).into()),
         (PUBLIC, own.pem().into()),
         (PUBLIC, authority.certificate.pem().into()),
         (PUBLIC, store("hermes-bridge-ca", KeyStoreEntry::Certificate(ca))?),
+        (PUBLIC, librdkafka_settings(&dir).into()),
     ];
     let mut named = FILES.into_iter().zip(contents);
     named.try_for_each(|(file, (mode, content))| files::create(&out.join(file), mode, content))
@@ -58,6 +60,13 @@ fn properties(dir: &Path, password: &str) -> String {
         text += &format!("ssl.{store}.password={password}\n");
     }
     text + &format!("ssl.key.password={password}\n")
+}
+
+fn librdkafka_settings(dir: &Path) -> String {
+    let files = [("ca", "ca.pem"), ("certificate", "cert.pem"), ("key", "key.pem")];
+    let lines =
+        files.map(|(key, file)| format!("ssl.{key}.location={}\n", dir.join(file).display()));
+    format!("security.protocol=SSL\n{}", lines.concat())
 }
 
 /// Java wants four digits in an escape. The writer of `java-properties` leaves out leading zeros.

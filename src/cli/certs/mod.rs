@@ -98,7 +98,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             client::write(&Authority::open(dir)?, &name, validity.days, &out)?;
             format!(
                 "Made the files of {name} in {}.\n\
-                 Give Kafka's tools its client.properties, which holds the stores' password.",
+                 Give Kafka's tools its client.properties, which holds the stores' password, and \
+                 kcat its kcat.conf.",
                 out.display()
             )
         }

@@ -105,6 +105,7 @@ name = "hr"
 
 [catalog]
 aliases_file = "aliases.toml"
+lag_interval = "off"   # the embedded clusters cannot list groups
 
 [limits]
 produce_rate = "2 MiB/s"

@@ -102,6 +102,7 @@ fn every_command_that_the_demo_suggests_works() {
     };
     let outputs: Vec<_> = lines.take_while(|line| !line.is_empty()).map(run).collect();
     assert_eq!(outputs.len(), 7);
+    assert!(!outputs[2].contains("not known"), "{}", outputs[2]);
     assert!(outputs[1].lines().any(|line| line == "hello"), "{outputs:?}");
     assert!(rd::read_all(&ports.address(100), "snc.acme.orders").contains(&"hello".into()));
 }

@@ -40,7 +40,7 @@ fn follow(page: &str, clusters: &[Kafka; 2]) -> String {
 
     let java = Release::Current.java("org.apache.kafka.tools.TopicCommand");
     let java = String::from_iter(java.get_args().map(|arg| format!(" '{}'", arg.display())));
-    let programs = format!(
+    let mut programs = format!(
         "set -eo pipefail\nhermes-bridge() {{ '{}' \"$@\"; }}\nkafka-topics.sh() {{ java {java} \"$@\"; }}",
         env!("CARGO_BIN_EXE_hermes-bridge")
     );
@@ -51,8 +51,10 @@ fn follow(page: &str, clusters: &[Kafka; 2]) -> String {
             bridge.reconfigure(block);
         }
         for line in block.lines().filter(|_| language == "sh") {
-            if line == "hermes-bridge run --config bridge.toml" {
+            if line.starts_with("hermes-bridge run --config bridge.toml") {
                 bridge.restart();
+            } else if line.starts_with("export ") {
+                programs += &format!("\n{line}");
             } else {
                 let mut shell = Command::new("bash");
                 printed += &shell
@@ -73,7 +75,7 @@ fn follow(page: &str, clusters: &[Kafka; 2]) -> String {
 fn a_reader_gets_from_the_readme_to_mutual_tls_a_drill_and_a_moved_topic() {
     let clusters = [(); 2].map(|()| Kafka::builder().start());
     let pages = [
-        ("mutual-tls", "snc.acme.orders\n"),
+        ("mutual-tls", "snc.acme.orders\nhello\n"),
         ("logins", "topic \"snc.acme.orders\""),
         ("one-port", "*.kafka.example.com"),
         ("connect-to-kafka", "Every check passed"),
