@@ -87,6 +87,11 @@ impl Barrier {
         by_all || now >= ticket.issued + LONGEST
     }
 
+    /// Whether a state topic has all that the ticket stands for, so that it outlasts a crash.
+    pub fn is_written(&self, ticket: Ticket, peers: &Peers, now: Instant) -> bool {
+        peers.written >= ticket.announced || now >= ticket.issued + LONGEST
+    }
+
     /// With no time limit: a replica that goes on writing heartbeats keeps its lease.
     pub fn is_confirmed_by_lease_holders(
         &self,

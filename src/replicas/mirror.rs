@@ -86,6 +86,10 @@ impl Outbox {
         }
     }
 
+    pub fn announced(&self) -> u64 {
+        self.heartbeat.announced
+    }
+
     fn records(&self) -> impl Iterator<Item = StateRecord> {
         let whole_table = self.outline.has_format_1.then(|| {
             let table = Bindings { removed: BTreeMap::new(), ..(*self.state.bindings).clone() };

@@ -12,6 +12,8 @@ use crate::topics::{ClusterTopic, History, NameSet, ShortName};
 
 /// Longer than a probe that times out, so that one slow broker does not change a quota's share.
 const LIVE_FOR: Duration = Duration::from_secs(8);
+/// A replica that runs has written several heartbeats by then.
+const RISES_WITHIN: Duration = Duration::from_secs(2);
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
 /// Held names are spread over this many records, so that each fits a broker's default batch.
 const HOLD_PARTS: u64 = 64;
@@ -30,6 +32,8 @@ pub(crate) struct Peers {
     started: Instant,
     /// Less its count.
     pub(super) own: Heartbeat,
+    /// The last of its announcements that a state topic has, with all that it rests on.
+    pub written: u64,
     own_holds: HoldParts,
     claimed_at: BTreeMap<ClusterTopic, Instant>,
     /// By cluster and name, until a proposal with that number has won.
@@ -59,6 +63,7 @@ impl Peers {
             own_id,
             started: now,
             own: Heartbeat { format: FORMAT, ..Heartbeat::default() },
+            written: 0,
             own_holds: HoldParts::new(),
             claimed_at: BTreeMap::new(),
             own_cuts: BTreeMap::new(),
@@ -255,7 +260,10 @@ impl Peers {
         generation: Generation,
         now: Instant,
     ) -> bool {
-        self.living(now).all(|beat| match beat.format {
+        // A replica that has just started cannot tell yet which of the others run.
+        let unsure = self.others.values().filter(|p| !p.has_risen && now < p.heard + RISES_WITHIN);
+        let unsure = unsure.map(|peer| &peer.beat).filter(|beat| beat.count > 0 && !beat.has_left);
+        self.living(now).chain(unsure).all(|beat| match beat.format {
             0 => beat.generation.has_reached(generation),
             _ => beat.confirmed.get(&self.own_id) >= Some(&announced),
         })
@@ -344,6 +352,8 @@ mod tests {
         let mut peers = Peers::new("own".into(), NameSet::default(), now);
         let goal = Generation { switch: 1, revision: 0 };
         peers.hear(beat(1, false), 0, now);
+        assert!(!peers.have_confirmed(1, goal, now), "it may be live");
+        assert!(peers.have_confirmed(1, goal, now + RISES_WITHIN));
         peers.hear(beat(2, false), 0, now);
         assert!(!peers.have_confirmed(1, goal, now));
         peers.hear(beat(3, true), 0, now);

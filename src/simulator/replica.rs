@@ -58,6 +58,7 @@ impl Replica {
         let id = format!("replica-{}-{}", self.index, self.starts.get());
         let (control, lookups) =
             Control::new(config_of(world).into(), self.disk.borrow().clone(), id).unwrap();
+        control.state().saved_revision = self.disk.borrow().shared.bindings.version;
         self.control.replace(Some(control.clone()));
         self.reload(world);
         cluster_tasks(&control, lookups).into_iter().for_each(|(_, task)| self.spawn(world, task));
@@ -65,8 +66,13 @@ impl Replica {
         let (saving, index) = (world.clone(), self.index);
         self.spawn(world, async move {
             loop {
-                sleep(Duration::from_millis(700)).await;
-                saving.replicas[index].disk.replace(control.state().to_store(false));
+                sleep(Duration::from_millis(300)).await;
+                let stored = control.state().to_store(false);
+                let revision = stored.shared.bindings.version;
+                saving.replicas[index].disk.replace(stored);
+                if control.state().saved_revision != revision {
+                    control.update(|state| state.saved_revision = revision);
+                }
             }
         });
     }

@@ -1,7 +1,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::scenario::{Fault, READ, Scenario};
+use super::scenario::{Fault, READ, Scenario, WRITTEN};
 use super::world::run;
 
 /// `SEEDS` is a range, such as `0..1000`, or one seed. For one seed, the run is logged.
@@ -38,7 +38,7 @@ fn a_seed_gives_the_same_history_each_time() {
 
 #[test]
 fn a_switch_by_hand_keeps_the_order_on_the_unified_range() {
-    for seed in 0..10 {
+    for seed in 0..20 {
         let switch = |to| Fault::Switch { replica: seed as usize % 2, to: Some(to) };
         let scenario = Scenario { is_unified: true, ..Scenario::new(seed, 2, 2) };
         let history = run(&scenario.then(1500, switch(1)).then(6000, switch(0))).unwrap();
@@ -80,6 +80,49 @@ fn a_replica_that_thaws_after_a_switch_and_the_switch_back_kills_no_producer() {
             &Scenario::new(seed, 2, 2)
                 .then(2000, Fault::FreezeReplica { replica: 1, lasts: seconds(12.0) })
                 .then(3600, Fault::CrashCluster { cluster: 0, lasts: seconds(2.4) }),
+        );
+    }
+}
+
+#[test]
+fn a_reset_outlasts_a_crash_just_after_the_client_was_told() {
+    let lasts = Duration::from_secs(1);
+    for seed in 0..40 {
+        check(
+            &Scenario { is_unified: true, ..Scenario::new(seed, 2, 1) }
+                .then(0, Fault::RestartConsumers { lasts })
+                .then(
+                    1170 + 2 * seed,
+                    Fault::CrashReplica { replica: 0, keeps_disk: false, lasts },
+                ),
+        );
+    }
+}
+
+#[test]
+fn a_change_back_in_the_alias_file_counts_after_a_crash_just_after_the_edit() {
+    let crash = Fault::CrashReplica { replica: 0, keeps_disk: true, lasts: Duration::from_secs(2) };
+    for seed in 0..20 {
+        check(
+            &Scenario { starts_at_latest: false, ..Scenario::new(seed, 1, 1) }
+                .then(1000 + 37 * seed, Fault::Repoint { alias: WRITTEN, target: 1 })
+                .then(60, crash)
+                .then(500, Fault::Repoint { alias: WRITTEN, target: 0 }),
+        );
+    }
+}
+
+#[test]
+fn a_replica_that_has_just_started_gives_a_reset_to_the_others_first() {
+    let millis = Duration::from_millis;
+    for seed in 0..40 {
+        check(
+            &Scenario::new(seed, 2, 2)
+                .then(0, Fault::RestartConsumers { lasts: millis(3150) })
+                .then(
+                    0,
+                    Fault::CrashReplica { replica: 0, keeps_disk: false, lasts: millis(3000) },
+                ),
         );
     }
 }

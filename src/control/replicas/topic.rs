@@ -22,6 +22,8 @@ use crate::topics::{ClusterTopic, Naming};
 const NOT_ALLOWED: &str = "let the bridge's login create, describe, read and write the topic, or \
     set `replicas.enabled = false`";
 
+const WAIT_FOR_SAVE: Duration = Duration::from_millis(500);
+
 pub(in crate::control) struct StateTopic {
     cluster: usize,
     name: ClusterTopic,
@@ -195,6 +197,10 @@ impl StateTopic {
     }
 
     async fn write(&mut self, log: &StateLog, control: &Control) -> anyhow::Result<()> {
+        // After a crash, an edit that only the topic had would pass for another replica's, and a
+        // change back in the alias file for an older file.
+        let saving = control.until(|state| state.saved_revision >= state.shared.bindings.version);
+        let _slow_disk = tokio::time::timeout(WAIT_FOR_SAVE, saving).await;
         let (outbox, began) = {
             let (state, now) = (control.state(), clock::instant());
             (Outbox::new(&state.shared, &state.peers, now), now)
@@ -220,6 +226,10 @@ impl StateTopic {
             }
         }
         drop(batches);
+        let announced = outbox.announced();
+        if self.mirror.may_write() && control.state().peers.written < announced {
+            control.update(|state| state.peers.written = state.peers.written.max(announced));
+        }
         self.mirror.note_written(outbox, too_large, began);
         if self.mirror.may_write() && !self.mirror.withholds_state() {
             self.written_at = Some(began);

@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::shared::Control;
 use super::side;
+use super::state::ControlState;
 use crate::client::groups::{self, Group};
 use crate::client::partitions::{Layout, Partition, Position};
 use crate::clock;
@@ -90,6 +91,7 @@ pub(super) async fn record(control: &Control, group: &StrBytes, topics: &[Arc<To
             }
         }
     });
+    share(control).await;
 }
 
 /// Gives the offsets that every reset policy agrees on. For the other partitions it makes pending
@@ -150,17 +152,30 @@ pub(super) async fn share_resets(
     if new.is_empty() || control.routing().resets.len() >= PendingReset::MOST {
         return new.is_empty();
     }
-    let ticket = control.update(|state| {
+    control.update(|state| {
         for (client, group, topic, offsets) in new {
             let reset =
                 PendingReset::new((client, group), cluster, topic, offsets, clock::now().unix);
             let (resets, id) = (Arc::make_mut(&mut state.shared.resets), reset.id());
             resets.insert(id, reset.after(resets.get(&id)));
         }
-        state.barrier.announce(&mut state.peers, clock::instant())
     });
-    control.until(|state| state.barrier.is_confirmed(ticket, &state.peers, clock::instant())).await;
+    share(control).await;
     true
+}
+
+/// Waits until a state topic and every replica have this replica's starts and resets. A client that
+/// went on sooner would skip to the end after a crash, or on another replica.
+async fn share(control: &Control) {
+    let ticket = control.update(|state| state.barrier.announce(&mut state.peers, clock::instant()));
+    let is_shared = |state: &ControlState| {
+        let (now, peers) = (clock::instant(), &state.peers);
+        let has_topic = state.config.replicas.enabled
+            && state.clusters.iter().any(|own| own.health.is_up() && own.state_error.is_none());
+        state.barrier.is_confirmed(ticket, peers, now)
+            && (!has_topic || state.barrier.is_written(ticket, peers, now))
+    };
+    control.until(is_shared).await;
 }
 
 /// A partition whose leader does not answer is left out.

@@ -44,6 +44,8 @@ pub(crate) struct ControlState {
     /// Why the alias file gave nothing, until it is known whether any alias is in force.
     pub blank_alias_file: Option<String>,
     pub save_error: Option<String>,
+    /// Of the aliases in the state folder. The highest number while nothing is being saved.
+    pub saved_revision: u64,
     pub behind_at_switch: Vec<String>,
     /// Why the bridge could not make or change these topics' copies.
     pub copy_errors: BTreeMap<ClusterTopic, String>,
@@ -81,6 +83,7 @@ impl ControlState {
             reloads: BTreeMap::new(),
             blank_alias_file: None,
             save_error: None,
+            saved_revision: u64::MAX,
             behind_at_switch: Vec::new(),
             copy_errors: BTreeMap::new(),
             was_starting: true,

@@ -90,12 +90,14 @@ impl Store {
     }
 
     /// Writes the files that have changed. `take` is called in turn, so that the newest wins.
-    fn save(&self, take: impl FnOnce() -> Stored) -> std::io::Result<()> {
+    /// Gives the aliases' revision.
+    fn save(&self, take: impl FnOnce() -> Stored) -> std::io::Result<u64> {
         let mut saved = self.saved.lock().unwrap_or_else(PoisonError::into_inner);
         let Stored { shared: agreed, overridden, catalogs, holds: readers, is_running } = take();
         let read_at = if readers.0.is_empty() { 0 } else { clock::now().unix };
         let has_moves =
             agreed.bindings.names.values().any(|binding| binding.first_move().is_some());
+        let revision = agreed.bindings.version;
         let state = StateFile {
             format: if has_moves { FORMAT } else { 1 },
             agreed,
@@ -105,11 +107,8 @@ impl Store {
             is_running,
         };
         let catalog = CatalogFile { format: 1, clusters: catalogs };
-        self.write(STATE, state, &mut saved.state).and(self.write(
-            CATALOG,
-            catalog,
-            &mut saved.catalog,
-        ))
+        let of_state = self.write(STATE, state, &mut saved.state);
+        of_state.and(self.write(CATALOG, catalog, &mut saved.catalog)).map(|()| revision)
     }
 
     fn write<T: Serialize + PartialEq>(
@@ -169,6 +168,10 @@ pub(super) async fn save(control: &Arc<Control>, store: Arc<Store>, is_stopping:
     let saving =
         tokio::task::spawn_blocking(move || store.save(|| shared.state().to_store(is_stopping)));
     let outcome = saving.await.unwrap_or_else(|error| Err(error.into()));
+    let revision = *outcome.as_ref().unwrap_or(&u64::MAX);
+    if control.state().saved_revision != revision {
+        control.update(|state| state.saved_revision = revision);
+    }
     let problem = outcome.err().map(|error| format!("cannot save the state in {folder}: {error}"));
     if control.state().save_error != problem {
         match &problem {

@@ -66,6 +66,7 @@ pub(super) struct Upkeep {
     pub switch: Option<(u64, Instant)>,
     /// By cluster: its coordinator may have members that have since gone to the other.
     pub has_old_members: [bool; 2],
+    pub has_copy_groups: bool,
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -85,6 +86,7 @@ impl Groups {
                 rest: Duration::ZERO,
                 switch: None,
                 has_old_members: [false; 2],
+                has_copy_groups: false,
             }
             .into();
             let (writing, coordinators) = Default::default();

@@ -18,6 +18,7 @@ use crate::control::starts;
 use crate::failover::GroupKey;
 use crate::repoint::commits::{self, Commit};
 use crate::session::{TwinKey, Uncommitted};
+use crate::topics::ClusterTopic;
 use crate::unified::{OffsetCopy, Twin, merge};
 
 /// How long a client waits for each step. The far cluster's are not essential.
@@ -232,6 +233,22 @@ pub(super) async fn even_out(
             .and(delivered)
     };
     let (first, second) = join(even_out(0), even_out(1)).await;
+    first.and(second)
+}
+
+/// Other replicas know a group of the unified range by its copies, so they are there before its
+/// first commit. An offset of -1 counts as none.
+pub(super) async fn create_copy_groups(
+    control: &Control,
+    group: &UnifiedGroup,
+) -> anyhow::Result<()> {
+    let topic = ClusterTopic::new(control.config().naming.state_topic.clone());
+    let partition = (topic.expect("the config has checked it"), 0);
+    let none = &[(partition, Commit { offset: -1, ..Commit::default() })];
+    let offsets = Offsets { control, group };
+    let create =
+        |of| offsets.call(Store::copy(of), |group| async move { group.commit(none).await });
+    let (first, second) = join(create(0), create(1)).await;
     first.and(second)
 }
 

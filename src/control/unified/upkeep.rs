@@ -52,6 +52,10 @@ async fn keep_up(group: &UnifiedGroup, control: &Control) {
     }
     let renew = now >= upkeep.renewed + RENEW_EVERY;
     let do_both_answer = control.is_answering(0) && control.is_answering(1);
+    if do_both_answer && (renew || !upkeep.has_copy_groups) && now < upkeep.used + IN_USE_FOR {
+        upkeep.has_copy_groups = offsets::create_copy_groups(control, group).await.is_ok();
+        is_done &= upkeep.has_copy_groups;
+    }
     if do_both_answer && (group.differs.swap(false, Relaxed) || renew) {
         upkeep.renewed = if renew { now } else { upkeep.renewed };
         if offsets::even_out(control, group, renew).await.is_err() {
