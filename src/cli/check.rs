@@ -120,7 +120,7 @@ fn access(config: &Config) -> String {
     match config.rules.access.is_empty() {
         true => "Access rules: none, so every client may do everything".into(),
         false => format!(
-            "Access rules\n{}",
+            "Access rules (write includes read)\n{}",
             table(&["IDENTITY", "READ", "WRITE", "ADMIN", "GROUPS", "TRANSACTIONAL IDS"], rows)
         ),
     }

@@ -114,7 +114,7 @@ fn text(Overview { status, quotas, lag }: &Overview) -> String {
         let rows = status.old_topics.iter().map(|old| {
             let state = match &old.readers {
                 _ if old.is_deletable => "can be deleted".into(),
-                None => "its readers are not known yet".into(),
+                None => "its readers are not known".into(),
                 Some(groups) if !groups.is_empty() => {
                     format!("still read by {}", groups.join(", "))
                 }

@@ -39,6 +39,10 @@ pub(in crate::control) async fn run(control: Arc<Control>, cluster: usize) {
         prepare_targets(&control, cluster);
         if let Err(error) = sweep(&control, cluster).await {
             debug!(error = format!("{error:#}"), "cannot look at old segments");
+            let mut state = control.state();
+            state.clusters[cluster].old_topics.values_mut().flatten().for_each(|old| {
+                old.readers = None;
+            });
         }
         rest = LEAST_REST.max((clock::instant() - began) * REST_FACTOR).min(60 * LEAST_REST);
     }

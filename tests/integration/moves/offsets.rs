@@ -287,7 +287,11 @@ fn a_reader_passes_the_end_of_an_old_segment_that_kafka_has_truncated() {
     write(&bridge, &["lost by Kafka"]);
     bridge.move_to(1);
     write(&bridge, &["c"]);
+    bridge.wait_for_entry("old_topics", "it can be deleted", |old| old["is_deletable"] == true);
     kafka.kill_all();
+    bridge.wait_for_entry("old_topics", "its readers are unknown", |old| {
+        old["is_deletable"] == false && old["readers"].is_null()
+    });
     std::fs::File::options().write(true).open(file).unwrap().set_len(length).unwrap();
     kafka.start_all();
     eventually("it is served", || {
