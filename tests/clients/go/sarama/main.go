@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/IBM/sarama"
 )
@@ -49,7 +51,13 @@ func main() {
 	ctx, done := context.WithCancel(context.Background())
 	handler := &printer{count: int64(count), done: done}
 	for ctx.Err() == nil {
-		check(group.Consume(ctx, []string{topic}, handler))
+		err := group.Consume(ctx, []string{topic}, handler)
+		if err != nil && slices.Contains(os.Args[6:], "again") {
+			log.Print(err)
+			time.Sleep(time.Second)
+			continue
+		}
+		check(err)
 	}
 	check(group.Close())
 }

@@ -15,14 +15,14 @@ struct Drill {
 }
 
 impl Drill {
-    fn start(bridge: &Bridge) -> Self {
+    fn start(bridge: &Bridge, sarama: &[&str]) -> Self {
         let at = &bridge.bootstrap(Unified);
         let groups = BTreeMap::from([
             (
                 "classic",
                 vec![
                     Reader::java(at, ORDERS, "classic", &[]),
-                    Reader::program(Client::Sarama, [at, ORDERS, "classic"], &[]),
+                    Reader::program(Client::Sarama, [at, ORDERS, "classic"], sarama),
                     Reader::rdkafka(at, ORDERS, "classic", &[]),
                 ],
             ),
@@ -149,7 +149,7 @@ fn drill(replicas: usize) {
     let await_active =
         |bridges: &[Bridge], code| bridges.iter().for_each(|bridge| bridge.wait_until_active(code));
     create_orders(&bridges[0], 3);
-    let mut drill = Drill::start(&bridges[0]);
+    let mut drill = Drill::start(&bridges[0], &[]);
     drill.go_on();
 
     step("kill -9 of the first cluster");
@@ -205,7 +205,8 @@ fn groups_read_on_when_one_cluster_returns_as_the_other_fails() {
     let bridge = Bridge::on_pair(clusters[0].bootstrap(), clusters[1].bootstrap());
     let bridge = bridge.config(TIMES).unified().start();
     create_orders(&bridge, 3);
-    let mut drill = Drill::start(&bridge);
+    // For a time neither cluster answers, and sarama's Consume then ends with an error.
+    let mut drill = Drill::start(&bridge, &["again"]);
     drill.go_on();
 
     clusters[0].kill_all();
