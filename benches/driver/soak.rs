@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::Message;
 use rdkafka::consumer::BaseConsumer;
+use rdkafka::producer::Producer as _;
 use rustls::{ClientConfig, ClientConnection, StreamOwned};
 
 use crate::harness::{Bridge, Consumer1, Kafka, Load, Producer, Wire, eventually, rd, requests};
