@@ -16,7 +16,7 @@ use super::registration::Registration;
 use super::relay::{self, Dialled, Relay};
 use super::shared::ProxySnapshot;
 use crate::clock;
-use crate::net::{self, AcceptedClient};
+use crate::net::{self, AcceptedClient, Stream};
 use crate::policy::Identity;
 use crate::routing::BrokerAddr;
 use crate::view::{Route, RoutingSnapshot};
@@ -113,7 +113,8 @@ async fn connect(
                 LoginAttempt { registration, peer: *peer, stream, reader, credentials, software };
             identity.0.insert(0, attempt.run().await?);
         }
-        reach_broker(&registration, slot, &mut client, &mut reader).await
+        let has_spoken = client.credentials.login.is_some();
+        reach_broker(&registration, slot, &mut client.stream, &mut reader, has_spoken).await
     };
     match reached.await {
         Ok(dialled) => {
@@ -153,11 +154,12 @@ async fn unless_stopping<T>(
     }
 }
 
-async fn reach_broker(
+pub(super) async fn reach_broker(
     registration: &Registration,
     slot: u16,
-    client: &mut AcceptedClient,
+    client: &mut Stream,
     reader: &mut FrameReader,
+    has_spoken: bool,
 ) -> Result<Dialled, CloseReason> {
     let (proxy, give_up, mut retry) = (&registration.proxy, clock::instant() + HOLD, FIRST_RETRY);
     let target = |routing: &RoutingSnapshot| {
@@ -165,8 +167,7 @@ async fn reach_broker(
         (route, routing.addresses(route, registration.id))
     };
     // A health check costs the cluster nothing. A client that stays silent gets its broker later.
-    let has_spoken = client.credentials.login.is_some();
-    let first_bytes = poll_fn(|cx| reader.poll_first_bytes(cx, &mut client.stream));
+    let first_bytes = poll_fn(|cx| reader.poll_first_bytes(cx, client));
     tokio::select! {
         biased;
         read = first_bytes, if !has_spoken => read.map_err(|error| CloseReason::of_client(error, true))?,
@@ -198,7 +199,7 @@ async fn reach_broker(
             biased;
             () = sleep(retry) => retry = SLOWEST_RETRY.min(retry * 2),
             () = moved() => {}
-            error = poll_fn(|cx| reader.poll_failure(cx, &mut client.stream, proxy.max_request_size)) => {
+            error = poll_fn(|cx| reader.poll_failure(cx, client, proxy.max_request_size)) => {
                 return Err(CloseReason::of_client(error, true));
             }
         }

@@ -104,6 +104,19 @@ impl Session {
         software.into_iter().for_each(|software| self.client.state.introduce(software));
     }
 
+    /// A session for the same client, connected to where `routing` leads its port.
+    pub fn anew(&self, routing: Arc<RoutingSnapshot>) -> Self {
+        let Client { view, slot, state, .. } = &self.client;
+        let mut next =
+            Self::new(routing, view.range, *slot, state.connection, view.identity.clone());
+        next.introduce(state.came_by_name, state.software.clone());
+        next
+    }
+
+    pub fn slot(&self) -> u16 {
+        self.client.slot
+    }
+
     pub fn add_identity(&mut self, name: String) {
         self.client.view = Arc::new(self.client.view.with_user(name));
     }

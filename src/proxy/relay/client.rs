@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use super::redial::Redial;
 use super::socket::Socket;
 use crate::net::{self, AcceptedClient, ClientAcceptor, Credentials};
 use crate::proxy::reader::FrameReader;
@@ -17,6 +18,7 @@ pub(super) struct ClientHalf {
     pub credentials: Credentials,
     /// The session's mark when the registry was last told of the client.
     pub described_as: usize,
+    pub redial: Option<Redial>,
     resets_on_close: bool,
     /// The settings that last admitted the client. Nothing until the first check.
     acceptor: Option<Arc<ClientAcceptor>>,
@@ -31,6 +33,7 @@ impl ClientHalf {
             should_retry: false,
             asks_to_log_in: false,
             described_as: 0,
+            redial: Some(Redial::default()),
             resets_on_close: true,
             credentials,
             acceptor: None,
@@ -39,6 +42,7 @@ impl ClientHalf {
 
     pub fn close_in_order_from_now(&mut self) {
         if std::mem::take(&mut self.resets_on_close) {
+            self.redial = None;
             self.socket.stream.set_reset_on_close(false);
         }
     }

@@ -4,7 +4,9 @@
 //! opposite outbox has room, which carries back-pressure to the sender.
 
 mod client;
+mod logins;
 mod memory_use;
+mod redial;
 mod report;
 mod socket;
 mod stall;
@@ -23,12 +25,11 @@ use kafka_protocol::messages::ApiKey;
 
 use self::client::ClientHalf;
 use self::memory_use::MemoryUse;
+use self::socket::Parked;
 pub(super) use self::socket::close;
-use self::socket::{Parked, Socket};
 use self::timers::{Timer, Timers};
 use self::upstream::UpstreamHalf;
 use super::close_reason::{CloseReason, Peer};
-use super::login::LoginAttempt;
 use super::reader::FrameReader;
 use super::registration::Registration;
 use super::shared::ProxySnapshot;
@@ -61,6 +62,7 @@ pub(super) struct Relay {
 enum Stop {
     RenewLogin,
     ClientLogin,
+    Redial,
     Close,
 }
 
@@ -73,24 +75,13 @@ impl Relay {
         dialled: Dialled,
         software: Option<Software>,
     ) -> Self {
-        let Dialled { link, address, snapshot } = dialled;
         let (id, identity) = (ConnectionId(registration.id), std::mem::take(&mut client.identity));
-        let mut session =
-            Session::new(snapshot.routing.clone(), registration.range(), slot, id, identity);
+        let routing = dialled.snapshot.routing.clone();
+        let mut session = Session::new(routing, registration.range(), slot, id, identity);
         session.introduce(registration.came_by_name, software);
-        let (caps, now) = (snapshot.acceptor.caps(), clock::instant());
-        let mut timers = Timers::new(now);
-        timers.set(Timer::Login, Some(now + caps.handshake_timeout));
-        timers.set(Timer::RenewLogin, link.login.and_then(|login| login.renew_at()));
-        let upstream = UpstreamHalf {
-            socket: Socket::new(
-                link.stream,
-                FrameReader::new(registration.proxy.budget.responses.clone()),
-            ),
-
-            delayed: None,
-            address,
-        };
+        let caps = dialled.snapshot.acceptor.caps();
+        let timers = Timers::after_dial(clock::instant(), &caps, &dialled.link);
+        let upstream = UpstreamHalf::new(dialled, &registration);
         let (client, memory) = (ClientHalf::new(client, reader), MemoryUse::default());
         Self { registration, session, client, upstream, timers, memory, caps }
     }
@@ -101,6 +92,7 @@ impl Relay {
             match poll_fn(|cx| self.poll(cx)).await {
                 Stop::RenewLogin => Box::pin(self.renew_login()).await,
                 Stop::ClientLogin => Box::pin(self.log_client_in()).await,
+                Stop::Redial => Box::pin(self.redial()).await,
                 Stop::Close => break,
             }
         }
@@ -133,7 +125,9 @@ impl Relay {
             }
             self.check_timers(now);
             if self.is_finished(now) {
-                return Poll::Ready(Stop::Close);
+                return Poll::Ready(
+                    self.client.redial.as_ref().map_or(Stop::Close, |_| Stop::Redial),
+                );
             }
             if self.must_renew(now)
                 && !self.session.awaits_broker()
@@ -249,6 +243,9 @@ impl Relay {
             }
             match ready!(next) {
                 Ok((frame, found)) => {
+                    if found.is_none() {
+                        self.client.note_request(&frame);
+                    }
                     if found.is_some() {
                         self.refresh(now);
                     } else if self.client.is_login_expired(now) {
@@ -272,6 +269,7 @@ impl Relay {
             while !self.client.socket.outbox.is_full()
                 && let Some(reply) = self.session.next_reply(now)
             {
+                self.client.note_reply();
                 self.client.socket.queue(reply);
             }
             if !self.wants_response() {
@@ -385,6 +383,7 @@ impl Relay {
                 (reason.label(), reason.deserves_retry());
             let client = report::client_info(&self.session, &self.registration, self.client.peer);
             self.registration.report_close(client, &reason);
+            self.client.note_close(&reason);
             self.client.socket.stop_reading();
         }
         let earlier = self.timers.get(Timer::Close).unwrap_or(deadline);
@@ -402,45 +401,6 @@ impl Relay {
         self.is_closing()
             && (self.timers.is_due(Timer::Close, now)
                 || !(owes_client() || self.upstream.has_unsent_requests()))
-    }
-
-    fn must_renew(&self, now: Instant) -> bool {
-        self.timers.is_due(Timer::RenewLogin, now) && !self.is_closing()
-    }
-
-    async fn renew_login(&mut self) {
-        match self
-            .dialler()
-            .log_in_again(&self.upstream.address, &mut self.upstream.socket.stream)
-            .await
-        {
-            Ok(login) => {
-                self.timers.set(Timer::RenewLogin, login.and_then(|login| login.renew_at()))
-            }
-            Err(error) => {
-                self.upstream.socket.stop_reading();
-                self.close(error.into(), clock::instant());
-            }
-        }
-    }
-
-    /// A later login (KIP-368), or the first of a client that has come in by its certificate.
-    async fn log_client_in(&mut self) {
-        // Nothing is in flight, so a switch need not wait for a slow client.
-        self.registration.set_epoch(None);
-        let ClientHalf { socket, peer, credentials, asks_to_log_in, .. } = &mut self.client;
-        let (Socket { stream, reader, .. }, is_first) = (socket, credentials.login.is_none());
-        let (registration, peer, software) = (&self.registration, *peer, &mut None);
-        *asks_to_log_in = false;
-        match (LoginAttempt { registration, peer, stream, reader, credentials, software })
-            .run()
-            .await
-        {
-            Ok(identity) if is_first => self.session.add_identity(identity),
-            Ok(_) => {}
-            Err(reason) => self.close(reason, clock::instant()),
-        }
-        self.refresh(clock::instant());
     }
 
     fn dialler(&self) -> Arc<Dialler> {

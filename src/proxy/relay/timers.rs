@@ -6,6 +6,9 @@ use std::time::Instant;
 
 use tokio::time::{Sleep, sleep_until};
 
+use crate::config::security::Caps;
+use crate::net::Link;
+
 #[derive(Clone, Copy)]
 pub(super) enum Timer {
     /// The connection is closing, and is cut off then.
@@ -34,8 +37,12 @@ pub(super) struct Timers {
 }
 
 impl Timers {
-    pub fn new(now: Instant) -> Self {
-        Self { times: Default::default(), alarm: Box::pin(sleep_until(now.into())), set_for: None }
+    pub fn after_dial(now: Instant, caps: &Caps, link: &Link) -> Self {
+        let alarm = Box::pin(sleep_until(now.into()));
+        let mut timers = Self { times: Default::default(), alarm, set_for: None };
+        timers.set(Timer::Login, Some(now + caps.handshake_timeout));
+        timers.set(Timer::RenewLogin, link.login.as_ref().and_then(|login| login.renew_at()));
+        timers
     }
 
     pub fn get(&self, timer: Timer) -> Option<Instant> {

@@ -1,21 +1,27 @@
 //! A connection's broker half.
 
+use super::Dialled;
 use super::socket::Socket;
 use crate::kafka::Frame;
 use crate::net::{self, Dialler};
 use crate::proxy::close_reason::{CloseReason, Peer, is_hang_up};
-use crate::proxy::reader::ReadError;
+use crate::proxy::reader::{FrameReader, ReadError};
+use crate::proxy::registration::Registration;
 use crate::routing::BrokerAddr;
 
 pub(super) struct UpstreamHalf {
     pub socket: Socket,
     pub address: BrokerAddr,
-
     /// A request that a quota keeps from the broker.
     pub delayed: Option<Frame>,
 }
 
 impl UpstreamHalf {
+    pub fn new(Dialled { link, address, .. }: Dialled, registration: &Registration) -> Self {
+        let reader = FrameReader::new(registration.proxy.budget.responses.clone());
+        Self { socket: Socket::new(link.stream, reader), address, delayed: None }
+    }
+
     pub fn has_unsent_requests(&self) -> bool {
         self.socket.reading && (!self.socket.outbox.is_empty() || self.delayed.is_some())
     }

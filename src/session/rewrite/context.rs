@@ -42,7 +42,7 @@ pub(in crate::session) struct SessionState {
     pub software: Option<Software>,
     /// Whether brokers are shown by their names under `[listen.sni]`.
     pub came_by_name: bool,
-    pub(super) connection: ConnectionId,
+    pub connection: ConnectionId,
     pub used: UsedTopics,
     pub login: Login,
     pub throttle: Throttle,

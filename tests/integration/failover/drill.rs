@@ -149,13 +149,18 @@ pub fn step(name: &str) {
 }
 
 /// HAProxy on the loopback address that the replicas advertise, with every port of theirs.
+/// It would turn a killed replica's reset into an orderly close, so one that comes before any
+/// answer is dropped, as the manual advises.
 pub fn balance(replicas: &[&Bridge]) -> Process {
     let (first, last) = (replicas[0].port(Producer, 0), *replicas[0].ports(Unified).end());
     let mut config = format!(
         "global\n  maxconn 400\n\
          defaults\n  mode tcp\n  timeout connect 2s\n  timeout client 5m\n  timeout server 5m\n  \
-         retries 3\n  option redispatch 1\n  option nolinger\n\
+         retries 3\n  option redispatch 1\n\
          listen bridge\n  bind 127.0.0.1:{first}-{last}\n  balance roundrobin\n  \
+         tcp-response inspect-delay 5m\n  \
+         tcp-response content accept if {{ res.len gt 0 }}\n  \
+         tcp-response content silent-drop\n  \
          option httpchk GET /readyz\n"
     );
     for (index, replica) in replicas.iter().enumerate() {

@@ -28,4 +28,5 @@ fn the_new_leader_is_named_only_once_the_connection_to_the_old_one_has_closed() 
     old.stream.set_nonblocking(true).unwrap();
     let next = old.stream.peek(&mut [0]).map_err(|error| error.kind());
     assert_ne!(next, Err(ErrorKind::WouldBlock), "the old connection is still open");
+    assert_eq!(second.count::<ProduceRequest>(), 0, "only the client may send a batch again");
 }

@@ -4,6 +4,7 @@ mod copies;
 mod copy_settings;
 mod decisions;
 pub mod drill;
+mod first_answer;
 mod group_starts;
 mod handover;
 mod lost_state;
