@@ -17,7 +17,7 @@ mod repointing;
 mod state_topic;
 pub mod unified;
 
-use crate::harness::{Bridge, Kafka, Run, eventually, unique};
+use crate::harness::{Bridge, Kafka, Run, eventually, eventually_some, unique};
 
 const ORDERS: &str = "snc.acme.orders";
 
@@ -58,7 +58,12 @@ impl Bridge {
         if code != "auto" {
             self.wait_until_cluster(code, true);
         }
-        self.command(&["failover", code, "--config", "bridge.toml"]).run().ok()
+        // A cluster that has just thawed answers, and then fences its own broker for a moment.
+        let outcome = eventually_some(&format!("{code} stays up"), || {
+            let outcome = self.command(&["failover", code, "--config", "bridge.toml"]).run();
+            (!outcome.stderr.contains("knows of no live broker")).then_some(outcome)
+        });
+        outcome.ok()
     }
 
     fn switches(&self) -> u32 {
