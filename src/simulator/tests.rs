@@ -127,6 +127,20 @@ fn a_replica_that_has_just_started_gives_a_reset_to_the_others_first() {
     }
 }
 
+#[test]
+fn a_group_that_joins_while_the_far_twin_is_being_cut_keeps_its_start_there() {
+    let millis = Duration::from_millis;
+    for seed in (0..40).chain([53365]) {
+        check(
+            &Scenario { is_unified: true, is_continuous: true, ..Scenario::new(seed, 2, 1) }
+                .then(71, Fault::FreezeReplica { replica: 0, lasts: millis(7070) })
+                .then(1754, Fault::Switch { replica: 0, to: Some(1) })
+                .then(2319, Fault::PauseConsumers { lasts: millis(3235) })
+                .then(917, Fault::Repoint { alias: READ, target: 2 }),
+        );
+    }
+}
+
 #[track_caller]
 fn check(scenario: &Scenario) {
     run(scenario).unwrap_or_else(|violation| panic!("{violation}\n{scenario:#?}"));

@@ -120,8 +120,10 @@ impl RoutingSnapshot {
         topic: &Topic,
         Twin { partition, cluster }: Twin,
     ) -> Option<i64> {
-        let prefix = self.clusters[cluster].directory.cluster_prefix();
-        match topic.history() {
+        let directory = &self.clusters[cluster].directory;
+        let (prefix, before_cut) =
+            (directory.cluster_prefix(), directory.history_before_cut(topic));
+        match topic.history().or(before_cut.as_deref()) {
             Some(history) => {
                 commits::start_of(history, partition, group, (&self.starts, cluster, prefix))
             }

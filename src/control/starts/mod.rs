@@ -119,6 +119,7 @@ pub(super) async fn resolve(
         let start = routing.starts.get(*group, &topic.pair_name);
         // Its end is not known, and no producer has been sent there: a placeholder stands for it.
         let is_unknown = topic.history().is_none()
+            && !topic.is_being_cut()
             && start.is_some_and(|start| {
                 start.offsets[cluster].is_none()
                     && start.time_to_find(cluster, routing.activation).is_none()
