@@ -40,10 +40,11 @@ pub fn describe() -> String {
     let model = cpus.lines().find_map(|line| line.strip_prefix("model name")?.split(": ").nth(1));
     let haproxy = Command::new("haproxy").arg("-v").run().ok();
     format!(
-        "{} cores of {}, Linux {}, HAProxy {}, load average {}",
+        "{} cores of {}, Linux {} with {}, HAProxy {}, load average {}",
         std::thread::available_parallelism().unwrap(),
         model.unwrap_or("an unnamed CPU"),
         fs::read_to_string("/proc/sys/kernel/osrelease").unwrap().trim(),
+        fs::read_to_string("/proc/sys/net/ipv4/tcp_congestion_control").unwrap().trim(),
         haproxy.split(' ').nth(2).unwrap(),
         fs::read_to_string("/proc/loadavg").unwrap().split(' ').next().unwrap(),
     )

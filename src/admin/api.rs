@@ -199,10 +199,10 @@ struct CopyWish {
 
 async fn copy_topics(api: Shared, body: Body<CopyWish>) -> Answer<Value> {
     let name = body?.0.name.map(|name| inspect::client_name(&api.control, &name)).transpose()?;
-    let topics = operator::copy_topics(&api.control, name.as_deref()).await?;
+    let names = operator::copy_topics(&api.control, name.as_deref()).await?;
     let mut left = report::status(&api.control).warnings;
     left.retain(|warning| warning.kind.starts_with("copy_"));
-    Ok(Json(json!({ "topics": topics, "warnings": left })))
+    Ok(Json(json!({ "topics": names.len(), "names": names, "warnings": left })))
 }
 
 async fn rescan(api: Shared) -> Answer<Status> {

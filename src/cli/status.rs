@@ -116,7 +116,11 @@ fn text(Overview { status, quotas, lag }: &Overview) -> String {
                 _ if old.is_deletable => "can be deleted".into(),
                 None => "its readers are not known".into(),
                 Some(groups) if !groups.is_empty() => {
-                    format!("still read by {}", groups.join(", "))
+                    let named = groups.iter().map(|id| match old.stopped_readers.contains(id) {
+                        true => format!("{id} (no members now)"),
+                        false => id.clone(),
+                    });
+                    format!("still read by {}", Vec::from_iter(named).join(", "))
                 }
                 Some(_) if old.is_being_read => "a client has read it within 30 s".into(),
                 Some(_) => "has been written to since the move".into(),
@@ -162,9 +166,11 @@ pub(super) fn warnings(all: &[Warning]) -> String {
 fn cluster(cluster: &ClusterStatus, status: &Status) -> String {
     let health = if cluster.up { "up" } else { "DOWN" };
     let role = match (cluster.active, status.pinned) {
-        (true, true) => "active (pinned until `failover auto`)",
-        (true, false) => "active",
-        (false, _) => "standby",
+        (true, true) => "active (pinned until `failover auto`)".into(),
+        (true, false) => status.failback_at.map_or("active".into(), |at| {
+            format!("active (failback in {})", span(at.saturating_sub(status.now)))
+        }),
+        (false, _) => "standby".into(),
     };
     let synced = cluster.last_sync.map_or("never".into(), |at| ago(at, status));
     let (code, topics) = (&cluster.code, cluster.topics);

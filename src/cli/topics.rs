@@ -95,6 +95,8 @@ Examples:
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Copied {
     topics: usize,
+    #[serde(default)]
+    names: Vec<String>,
     warnings: Vec<Warning>,
 }
 
@@ -123,9 +125,11 @@ pub(super) fn run(Args { action, format, target }: Args) -> anyhow::Result<ExitC
         }
         Action::Copy { name } => {
             let copied: Copied = client.post("copies", &json!({ "name": name }))?;
-            format.print(&copied, |Copied { topics, warnings }| {
+            format.print(&copied, |Copied { topics, names, warnings }| {
+                let names =
+                    String::from_iter(names.iter().map(|name| format!("  {}\n", inert(name))));
                 format!(
-                    "Topics whose copy was missing or different: {topics}\n\n{}",
+                    "Topics whose copy was missing or different: {topics}\n{names}\n{}",
                     status::warnings(warnings)
                 )
             })?;

@@ -78,6 +78,28 @@ pub(crate) async fn overrides(
     describe(cluster, topics, |_, is_set_on_topic| is_set_on_topic).await
 }
 
+/// A broker shows a change some time after the controller has made it. Gives the topics whose
+/// overrides have not passed `is_shown` when the time is up, or the broker stops answering.
+pub(crate) async fn await_overrides(
+    cluster: &ClusterClient,
+    topics: &[ClusterTopic],
+    longest: Duration,
+    is_shown: impl Fn(&ClusterTopic, &TopicConfig) -> bool,
+) -> Vec<ClusterTopic> {
+    let mut behind = topics.to_vec();
+    let asking = async {
+        while let Ok(now) = overrides(cluster, &behind).await {
+            behind.retain(|topic| now.get(topic).is_some_and(|own| !is_shown(topic, own)));
+            if behind.is_empty() {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    };
+    let _some_are_behind = tokio::time::timeout(longest, asking).await;
+    behind
+}
+
 pub(crate) async fn alter(
     cluster: &ClusterClient,
     topic: &ClusterTopic,

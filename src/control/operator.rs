@@ -119,8 +119,11 @@ pub(crate) async fn update_topic(
 }
 
 /// Makes the missing copies of one topic or of all, and gives the second cluster's the settings of
-/// the first's. Returns how many topics needed something.
-pub(crate) async fn copy_topics(control: &Control, name: Option<&str>) -> anyhow::Result<usize> {
+/// the first's. Returns the clients' names of the topics that needed something.
+pub(crate) async fn copy_topics(
+    control: &Control,
+    name: Option<&str>,
+) -> anyhow::Result<Vec<String>> {
     ensure!(
         control.routing().is_pair(),
         "there is one cluster; copies need a second `[[clusters]]`"
@@ -152,7 +155,8 @@ pub(crate) async fn copy_topics(control: &Control, name: Option<&str>) -> anyhow
     info!(target: "audit", event = "topic_admin", identity = IDENTITY, api = "copy", topic = name, count = pair_names.len(), "failover copies were asked for");
     let errors = copies::even_out(control, &pair_names).await;
     control.update(|state| state.copy_errors.extend(errors));
-    Ok(pair_names.len())
+    let topics = pair_names.iter().filter_map(|pair_name| control.topic_on(0, pair_name));
+    Ok(topics.map(|topic| topic.client.to_string()).collect())
 }
 
 /// Deletes each cluster's copy. It starts only if all clusters answer.

@@ -66,8 +66,20 @@ pub(crate) struct Failover {
 }
 
 impl Failover {
-    /// The switch that is due, if any. `first_doubted` is when another replica last could not use
-    /// the first cluster: going back too soon would only make that replica switch again.
+    /// When producers return to the first cluster, if it stays up. `first_doubted` is when another
+    /// replica last could not use it: going back too soon would only make that replica switch again.
+    pub fn failback_at(
+        self,
+        active: Activation,
+        first: Health,
+        first_doubted: Option<Instant>,
+    ) -> Option<Instant> {
+        let Health::Up(since) = first else { return None };
+        let wait = self.failback_after.filter(|_| active.cluster == 1 && !active.pinned)?;
+        since.max(first_doubted.unwrap_or(since)).checked_add(wait)
+    }
+
+    /// The switch that is due, if any.
     pub fn decide(
         self,
         active: Activation,
@@ -79,9 +91,8 @@ impl Failover {
         // When both come back from a common outage, the one that answers first has not won.
         let fail_over = health[active.cluster].down_for(self.after, now)
             && health[other].up_for(self.after / 2, now);
-        let is_proven =
-            |time| health[0].up_for(time, now) && first_doubted.is_none_or(|at| now >= at + time);
-        let fail_back = other == 0 && self.failback_after.is_some_and(is_proven);
+        let fail_back =
+            self.failback_at(active, health[0], first_doubted).is_some_and(|at| now >= at);
         (!active.pinned && (fail_over || fail_back)).then(|| active.moved_to(other, false))
     }
 }

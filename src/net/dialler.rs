@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rustls::pki_types::ServerName;
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::{sleep, timeout_at};
 use tokio_rustls::TlsConnector;
 
@@ -229,7 +229,9 @@ async fn connect_any(addresses: Vec<SocketAddr>, fix: &str) -> Result<(TcpStream
     let mut last = io::Error::from(io::ErrorKind::AddrNotAvailable);
     loop {
         racing.extend(waiting.next().map(|address| async move {
-            let tcp = TcpStream::connect(address).await?;
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            super::avoid_pacing((&socket).into(), address);
+            let tcp = socket.connect(address).await?;
             tune(&tcp).map(|()| (tcp, address.to_string()))
         }));
         tokio::select! {

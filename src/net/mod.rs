@@ -7,16 +7,14 @@ mod crypto;
 mod dialler;
 mod error;
 mod http;
-
 mod jwks;
 #[cfg(feature = "kerberos")]
 mod kerberos;
 mod legacy_x509;
 mod login;
+mod loopback;
 mod oauth;
 mod proxy_header;
-mod wrong_protocol;
-
 mod scram;
 mod stream;
 mod tls;
@@ -25,6 +23,7 @@ mod tls_read;
 mod tokens;
 mod tunnel;
 mod wire;
+mod wrong_protocol;
 
 pub(crate) use acceptor::{AcceptedClient, ClientAcceptor, ClientLogin, Credentials};
 pub(crate) use broker_connection::BrokerConnection;
@@ -32,6 +31,7 @@ pub(crate) use dialler::{Dialler, Link};
 pub(crate) use error::Error;
 pub(crate) use http::http_agent;
 pub(crate) use jwks::KeyCache;
+pub(crate) use loopback::avoid_pacing;
 pub(crate) use oauth::{Token, request_token};
 #[cfg(test)]
 pub(crate) use stream::SIMULATED_DIAL;

@@ -9,6 +9,7 @@ use socket2::{Domain, Socket, Type};
 use tracing::warn;
 
 use crate::config::Listen;
+use crate::net;
 use crate::routing::Range;
 
 /// All clients reconnect at once after a failover. The kernel lowers this to `somaxconn`.
@@ -118,6 +119,7 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     // After a restart, the old process's connections linger on these ports.
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
+    net::avoid_pacing((&socket).into(), address);
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     Ok(socket.into())

@@ -190,12 +190,8 @@ impl Directory {
     /// For a name that is being cut. The offsets that clients have seen stay valid after the cut.
     pub fn history_before_cut(&self, topic: &Topic) -> Option<Arc<History>> {
         let binding = self.bindings.names.get(topic.short()).filter(|_| topic.is_being_cut())?;
-        let first = binding.first_move()?;
-        let known = self.histories.get(topic.short()).filter(|own| own.since == first.revision);
-        known.cloned().or_else(|| {
-            let origin = ClusterTopic::new(format!("{}{}", self.cluster_prefix, first.from));
-            Some(History::begin(first.revision, origin.ok()?, Uuid::nil()).into())
-        })
+        let stored = self.histories.get(topic.short());
+        History::before_cut(binding.first_move()?, stored, &self.cluster_prefix).ok()
     }
 
     pub fn has_histories(&self) -> bool {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::aliases::ShortName;
-use super::name::ClusterTopic;
+use super::aliases::{FirstMove, ShortName};
+use super::name::{BadName, ClusterTopic};
 
 /// How far offsets jump past a topic that was deleted before its end could be read.
 const LOST_LENGTH: i64 = 1 << 40;
@@ -88,6 +88,20 @@ impl History {
         let current =
             Segment { topic: origin, topic_id, spans: Vec::new(), readers: Some(BTreeSet::new()) };
         Self { since, number: 0, version: 0, revision: 0, old: Vec::new(), current }
+    }
+
+    /// What the next cut continues: the `stored` history, unless it is from before `first`.
+    /// `prefix` is the cluster's. Before the first cut, the topic's id is not known.
+    pub fn before_cut(
+        first: &FirstMove,
+        stored: Option<&Arc<Self>>,
+        prefix: &str,
+    ) -> Result<Arc<Self>, BadName> {
+        if let Some(known) = stored.filter(|known| known.since == first.revision) {
+            return Ok(known.clone());
+        }
+        let origin = ClusterTopic::new(format!("{prefix}{}", first.from))?;
+        Ok(Self::begin(first.revision, origin, Uuid::nil()).into())
     }
 
     /// A partition that was added since the cut shows its real offsets.

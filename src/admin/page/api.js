@@ -8,6 +8,7 @@
  *   sync_error: string | null}} Cluster
  * @typedef {{version: string, now: number, started_at: number, not_ready: string | null,
  *   degraded: string[], client_prefix: string, ranges: Range[], clusters: Cluster[], pinned: boolean,
+ *   failback_at: number | null,
  *   reloads: {source: string, at: number, error: string | null}[],
  *   warnings: {kind: string, count: number, details: string[], fix: string}[],
  *   old_topics: {alias: string, cluster: string, topic: string, readers: string[] | null,

@@ -39,13 +39,17 @@ export function showOverview(status, certificates) {
 }
 
 /** @type {(status: Status, certificates: Certificate[]) => Generator<string>} */
-function* worries({ clusters, pinned, reloads, pending, old_topics, warnings, now }, certificates) {
+function* worries(status, certificates) {
+  const { clusters, pinned, failback_at, reloads, pending, old_topics, warnings, now } = status;
   for (const [place, { code, up, active, problem, sync_error }] of clusters.entries()) {
     if (!up) yield `Cluster ${code} is down: ${problem ?? "it has not answered yet"}`;
     else if (sync_error) yield `The last sync of ${code} failed: ${sync_error}`;
     if (active && pinned) {
       yield `Producers are pinned to ${code}. \`hermes-bridge failover auto\` ends that.`;
-    } else if (active && place > 0) yield `Producers have failed over to ${code}.`;
+    } else if (active && place > 0) {
+      const failback = failback_at ? ` They return in ${failback_at - now} s.` : "";
+      yield `Producers have failed over to ${code}.${failback}`;
+    }
   }
   for (const { source, error } of reloads) {
     if (error) yield `Reloading ${source} failed, so the last good version is in force: ${error}`;

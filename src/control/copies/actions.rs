@@ -12,13 +12,13 @@ use crate::control::catalog;
 use crate::control::shared::Control;
 use crate::control::state::ControlState;
 use crate::failover::{self, ConfigChanges, CopyAction, CopySpec};
-use crate::topics::ClusterTopic;
+use crate::topics::{ClusterTopic, TopicConfig};
 
 const TOPICS_AT_ONCE: usize = 100;
 /// A topic may need to be made, grown and altered on each cluster.
 const ROUNDS: usize = 6;
-/// For a changed setting to reach the broker that the bridge asks.
-const PROPAGATION: Duration = Duration::from_millis(100);
+/// How long a changed setting may take to reach the broker that the bridge asks.
+const PROPAGATION: Duration = Duration::from_secs(3);
 
 type Errors = BTreeMap<ClusterTopic, String>;
 
@@ -205,11 +205,13 @@ async fn alter(
             applied.remove(&key);
         }
     }
+    // Or the next round would take the old value for the newer one.
+    let is_shown = |_: &_, own: &TopicConfig| applied.iter().all(|(k, v)| own.get(k) == v.as_ref());
+    configs::await_overrides(&client, std::slice::from_ref(name), PROPAGATION, is_shown).await;
     control.update(|state| {
         state.change_copies(pair_name, |record| {
             record.unapplied[on].retain(|key, value| applied.get(key) != Some(value))
         });
     });
-    tokio::time::sleep(PROPAGATION).await;
     outcome
 }

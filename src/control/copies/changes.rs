@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::actions::even_out;
 use crate::client::configs;
@@ -12,7 +12,7 @@ use crate::control::catalog;
 use crate::control::shared::Control;
 use crate::failover::{self, CopyRecord};
 use crate::session::Altered;
-use crate::topics::Topic;
+use crate::topics::{ClusterTopic, Topic};
 
 /// How long a client's answer waits for the other cluster's copy. It is caught up in any case.
 const COPY_WAIT: Duration = Duration::from_secs(4);
@@ -60,34 +60,21 @@ pub(in crate::control) async fn note_altered(
     }
     let (client, names) =
         (control.client(cluster), Vec::from_iter(altered.iter().map(|a| a.topic.cluster.clone())));
+    let of = |name: &ClusterTopic| altered.iter().find(|one| one.topic.cluster == *name);
+    let is_shown = |name: &_, own: &_| of(name).is_none_or(|one| one.before != *own);
+    let behind = configs::await_overrides(&client, &names, PROPAGATION, is_shown).await;
     // Only the broker knows what an append or a deletion comes to. Without it, the request counts.
-    let effective = async {
-        let shown = async {
-            while let Ok(now) = configs::overrides(&client, &names).await
-                && altered.iter().any(|one| now.get(&one.topic.cluster) == Some(&one.before))
-            {
-                sleep(PROPAGATION / 40).await;
-            }
-        };
-        let _unchanged = timeout(PROPAGATION, shown).await;
-        configs::describe(&client, &names, failover::is_copied).await.ok()
-    };
-    let effective = timeout(2 * PROPAGATION, effective).await.ok().flatten().unwrap_or_default();
+    let effective = timeout(PROPAGATION, configs::describe(&client, &names, failover::is_copied));
+    let effective = effective.await.ok().and_then(Result::ok).unwrap_or_default();
     let topics = Vec::from_iter(altered.iter().map(|one| one.topic.clone()));
     let note = |record: &mut CopyRecord, topic: &Topic| {
-        let asked = altered
-            .iter()
-            .filter(|one| one.topic.pair_name == topic.pair_name)
-            .flat_map(|one| &one.changes);
-        let changes =
-            asked.filter(|(key, _)| failover::is_copied(key, true)).map(|(key, value)| {
-                let read = effective.get(&topic.cluster).map(|config| config.get(key).cloned());
-                // A broker that lags still shows the old value.
-                let is_stale = |read: &Option<String>| {
-                    altered.iter().any(|one| one.before.get(key) == read.as_ref() && read.is_some())
-                };
-                (key.clone(), read.filter(|read| !is_stale(read)).unwrap_or(value.clone()))
-            });
+        let Some(Altered { before, changes, .. }) = of(&topic.cluster) else { return };
+        let copied = changes.iter().filter(|(key, _)| failover::is_copied(key, true));
+        let changes = copied.map(|(key, value)| {
+            let is_stale = behind.contains(&topic.cluster) && before.get(key) != value.as_ref();
+            let read = effective.get(&topic.cluster).filter(|_| !is_stale);
+            (key.clone(), read.map_or(value.clone(), |config| config.get(key).cloned()))
+        });
         record.note_changes(cluster, changes.collect());
     };
     share(control, cluster, &topics, note).await;

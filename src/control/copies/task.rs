@@ -11,17 +11,20 @@ use super::actions::{even_out, next_action};
 use crate::clock;
 use crate::control::catalog;
 use crate::control::shared::Control;
+use crate::failover::CopyFault::Different;
 use crate::failover::CopyTopics;
 use crate::topics::ClusterTopic;
 use crate::view::RoutingSnapshot;
 
 const RETRY: Duration = Duration::from_secs(3);
+/// For this long, a difference between two copies may be no more than a broker's lag.
+const LONGEST_LAG: Duration = Duration::from_secs(120);
 const REST: Duration = Duration::from_millis(100);
 
 pub(in crate::control) async fn run(control: Arc<Control>) {
     let (mut snapshots, mut surveys) =
         (std::sync::Weak::new(), [Survey::default(), Survey::default()]);
-    let mut unequal = BTreeMap::new();
+    let (mut unequal, mut differences) = (BTreeMap::new(), Differences::default());
     loop {
         control.next_snapshot(&mut snapshots, RETRY).await;
         if control.state().was_starting {
@@ -30,6 +33,7 @@ pub(in crate::control) async fn run(control: Arc<Control>) {
         for (cluster, survey) in surveys.iter_mut().enumerate() {
             survey.run(&control, cluster).await;
         }
+        differences.read_again(&control).await;
         add_records(&control);
         let due: Vec<_> = {
             let state = control.state();
@@ -88,6 +92,40 @@ impl Survey {
         match catalog::refresh_configs(control, cluster, &unread()).await {
             Ok(()) => self.withheld.extend(unread()),
             Err(error) => debug!(error = format!("{error:#}"), "cannot read topics' settings"),
+        }
+    }
+}
+
+/// Copies that differ, so that what a lagging broker showed does not stand until the next survey.
+#[derive(Default)]
+struct Differences {
+    since: BTreeMap<ClusterTopic, Instant>,
+    last_read: Option<Instant>,
+}
+
+impl Differences {
+    async fn read_again(&mut self, control: &Control) {
+        let now = clock::instant();
+        if self.last_read.is_some_and(|at| now < at + RETRY) {
+            return;
+        }
+        self.last_read = Some(now);
+        self.since = {
+            let state = control.state();
+            let differs = |pair_name: &&ClusterTopic| {
+                let facts = state.pair_facts(pair_name);
+                facts.answering == [true; 2] && matches!(facts.fault(), Some(Different(_)))
+            };
+            let first_seen = |name: &ClusterTopic| *self.since.get(name).unwrap_or(&now);
+            state.shared.copies.keys().filter(differs).map(|n| (n.clone(), first_seen(n))).collect()
+        };
+        for cluster in 0..2 {
+            let recent = self.since.iter().filter(|(_, since)| now < **since + LONGEST_LAG);
+            let topics = recent.filter_map(|(pair_name, _)| control.topic_on(cluster, pair_name));
+            let names = Vec::from_iter(topics.map(|topic| topic.cluster.clone()));
+            if let Err(error) = catalog::refresh_configs(control, cluster, &names).await {
+                debug!(error = format!("{error:#}"), "cannot read topics' settings");
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::clock;
 use crate::control::catalog;
 use crate::control::shared::Control;
 use crate::control::state::ControlState;
-use crate::topics::{ClusterTopic, History, Topic, TopicLogs};
+use crate::topics::{Binding, ClusterTopic, History, Topic, TopicLogs};
 
 const RETRY: Duration = Duration::from_millis(50);
 const SLOW_RETRY: Duration = Duration::from_millis(500);
@@ -63,31 +63,15 @@ pub(in crate::control) async fn run(control: Arc<Control>, cluster: usize) {
 
 /// `topic` is the name as it was before the seal. If it has changed since, nothing is proposed.
 async fn propose(control: &Control, cluster: usize, topic: &Topic) -> anyhow::Result<()> {
-    let (known, first_move) = {
+    let mut before = {
         let (state, name) = (control.state(), topic.short());
-        let binding = state
-            .shared
-            .bindings
-            .names
-            .get(name)
-            .filter(|binding| Some(binding.mask) == topic.mask);
-        let Some(first_move) = binding.and_then(|binding| binding.first_move().cloned()) else {
-            return Ok(());
-        };
-        (
-            state.shared.histories[cluster]
-                .get(name)
-                .filter(|known| known.since == first_move.revision)
-                .cloned(),
-            first_move,
-        )
+        let binding = state.shared.bindings.names.get(name);
+        let binding = binding.filter(|binding| Some(binding.mask) == topic.mask);
+        let Some(first) = binding.and_then(Binding::first_move) else { return Ok(()) };
+        let stored = state.shared.histories[cluster].get(name);
+        History::before_cut(first, stored, &state.config.clusters[cluster].prefix)?
     };
-    let origin = ClusterTopic::new(format!(
-        "{}{}",
-        control.config().clusters[cluster].prefix,
-        first_move.from
-    ))?;
-    let from = known.as_ref().map_or(&origin, |known| &known.current.topic);
+    let from = &before.current.topic.clone();
     // The catalog may be what is behind: a topic that it has under another id looks like a new one.
     catalog::refresh(control, cluster, &[from.clone(), topic.cluster.clone()]).await?;
     let (old, new) =
@@ -95,14 +79,10 @@ async fn propose(control: &Control, cluster: usize, topic: &Topic) -> anyhow::Re
     let new = new.with_context(|| format!("{} does not exist", topic.cluster))?;
 
     let revision = topic.mask.map_or(0, |mask| mask.revision);
-    let begun = || {
-        History::begin(
-            first_move.revision,
-            origin.clone(),
-            old.as_ref().map(|old| old.id).unwrap_or_default(),
-        )
-    };
-    let next = known.as_deref().cloned().unwrap_or_else(begun).cut(revision, old.as_ref(), &new);
+    if let Some(old) = old.as_ref().filter(|_| before.number == 0) {
+        Arc::make_mut(&mut before).current.topic_id = old.id;
+    }
+    let next = before.cut(revision, old.as_ref(), &new);
     let next =
         next.with_context(|| format!("{} has fewer partitions than {from}", topic.cluster))?;
     control.update(|state| {

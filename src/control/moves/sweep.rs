@@ -25,6 +25,7 @@ const REST_FACTOR: u32 = 20;
 /// A group's id, and what it has to do with the names.
 struct Reader {
     id: String,
+    is_live: bool,
     /// Visible offsets, by the names on the first cluster.
     commits: BTreeMap<Partition, i64>,
     /// Nothing if its coordinator does not tell.
@@ -148,6 +149,7 @@ async fn list_readers(
         let pair_name = |name: &String| Some(directory.by_any_name(name)?.pair_name.clone());
         readers.push(Reader {
             id: group.id.to_string(),
+            is_live: group.is_live(),
             commits: commits.map(|(partition, commit)| (partition, commit.offset)).collect(),
             subscribed: names.map(|names| names.iter().filter_map(pair_name).collect()),
         });
@@ -198,14 +200,14 @@ fn note_readers(
     }
 }
 
-/// The groups that have records of the old topic yet to read.
+/// The groups that have records of the old topic yet to read, and whether each has members.
 fn behind(
     readers: &[Reader],
     topic: &Topic,
     old: &ClusterTopic,
     starts: &HashMap<Partition, i64>,
     (routing, cluster): (&RoutingSnapshot, usize),
-) -> Vec<String> {
+) -> BTreeMap<String, bool> {
     let is_behind = |reader: &&Reader| {
         (0..topic.partitions).any(|partition| {
             let commit = reader.commits.get(&(topic.pair_name.clone(), partition)).copied();
@@ -228,7 +230,7 @@ fn behind(
         .iter()
         .filter(|reader| reader.reads(topic))
         .filter(is_behind)
-        .map(|reader| reader.id.clone())
+        .map(|reader| (reader.id.clone(), reader.is_live))
         .collect()
 }
 

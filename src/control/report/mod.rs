@@ -67,16 +67,22 @@ pub(crate) fn status(control: &Control) -> Status {
     });
     let mut warnings = warnings::all(&state, &control.lag.load());
     warnings.retain(|warning| warning.count > 0);
+    let (now, first) = (clock::now(), state.clusters[0].health);
+    let failback =
+        state.config.failover.failback_at(routing.activation, first, state.peers.first_doubted);
     Status {
         degraded: warnings::degraded(&warnings),
         version: env!("CARGO_PKG_VERSION").into(),
-        now: clock::now().unix,
+        now: now.unix,
         started_at: control.started_at,
         not_ready: readiness_of(&state).err(),
         client_prefix: naming.client_prefix.clone(),
         ranges: ranges.collect(),
         clusters: (0..state.clusters.len()).map(|index| cluster_status(&state, index)).collect(),
         pinned: routing.is_pair() && routing.activation.pinned,
+        failback_at: failback
+            .filter(|_| routing.is_pair())
+            .map(|at| now.unix + at.saturating_duration_since(now.instant).as_secs()),
         replicas: 1 + state.peers.live(clock::instant()),
         reloads: state.reloads.values().cloned().collect(),
         pending: pending.collect(),
@@ -99,9 +105,9 @@ fn old_topics(state: &ControlState, index: usize) -> Vec<OldTopicStatus> {
             .get(topic.short())
             .and_then(|all| all.iter().find(|swept| swept.name == *old));
         let shown = |id: &String| id.strip_prefix(&naming.group_prefix).unwrap_or(id).to_owned();
-        let readers = swept
-            .and_then(|swept| swept.readers.as_ref())
-            .map(|all| Vec::from_iter(all.iter().map(shown)));
+        let groups = swept.and_then(|swept| swept.readers.as_ref());
+        let readers = groups.map(|all| Vec::from_iter(all.keys().map(shown)));
+        let stopped = groups.into_iter().flatten().filter(|(_, is_live)| !**is_live);
         let (is_being_read, stray_records) = (
             watched.iter().any(|(name, _)| name == old),
             swept.map_or(0, |swept| swept.stray_records),
@@ -114,6 +120,7 @@ fn old_topics(state: &ControlState, index: usize) -> Vec<OldTopicStatus> {
                 && !is_being_read
                 && stray_records == 0,
             readers,
+            stopped_readers: stopped.map(|(id, _)| shown(id)).collect(),
             is_being_read,
             stray_records,
         }

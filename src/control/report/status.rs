@@ -20,6 +20,9 @@ pub(crate) struct Status {
     pub clusters: Vec<ClusterStatus>,
     /// The active cluster was chosen by hand: there is no automatic switch.
     pub pinned: bool,
+    /// When producers return to the first cluster, if it stays up.
+    #[serde(default)]
+    pub failback_at: Option<u64>,
     /// The live replicas, this one included.
     pub replicas: usize,
     /// The last reload of each source that has had one.
@@ -97,6 +100,9 @@ pub(crate) struct OldTopicStatus {
     pub topic: String,
     /// The groups that have records of it yet to read. Nothing if they cannot be listed.
     pub readers: Option<Vec<String>>,
+    /// Those of `readers` that have no member now.
+    #[serde(default)]
+    pub stopped_readers: Vec<String>,
     /// Whether a client of this replica has read from it within 30 s.
     pub is_being_read: bool,
     /// How many records were written to it after the cut. Clients do not see those.

@@ -41,8 +41,9 @@ pub(crate) struct ClusterState {
 /// A topic that holds old segments of a name.
 pub(crate) struct OldTopic {
     pub name: ClusterTopic,
-    /// The groups that have records of it yet to read. Nothing if they cannot be listed.
-    pub readers: Option<Vec<String>>,
+    /// The groups that have records of it yet to read, and whether each has members. Nothing if they
+    /// cannot be listed.
+    pub readers: Option<BTreeMap<String, bool>>,
     /// How many were written to it after the cut.
     pub stray_records: i64,
 }

@@ -243,13 +243,12 @@ impl Relay {
             }
             match ready!(next) {
                 Ok((frame, found)) => {
-                    if found.is_none() {
-                        self.client.note_request(&frame);
-                    }
                     if found.is_some() {
                         self.refresh(now);
                     } else if self.client.is_login_expired(now) {
                         self.close(CloseReason::LoginExpired, now);
+                    } else {
+                        self.client.note_request(&frame);
                     }
                     if self.client.socket.reading {
                         let step = self.session.request(&frame, found.as_deref(), now);

@@ -5,10 +5,10 @@ use kafka_protocol::messages::DeleteTopicsRequest;
 use super::{ORDERS, on_shared_pair, partitions};
 use crate::harness::*;
 
-const DAY: &str = "86400000";
-const WEEK: &str = "604800000";
+pub const DAY: &str = "86400000";
+pub const WEEK: &str = "604800000";
 
-fn alter(bridge: &Bridge, range: Range, topic: &str, setting: &str) {
+pub fn alter(bridge: &Bridge, range: Range, topic: &str, setting: &str) {
     let answer =
         bridge.wire(range).call(1, &requests::alter_topic(topic, setting)).responses.remove(0);
     assert_eq!(answer.error_code, 0, "{:?}", answer.error_message);
@@ -19,10 +19,11 @@ fn alter(bridge: &Bridge, range: Range, topic: &str, setting: &str) {
 fn a_copy_made_in_an_outage_is_like_its_original_and_changes_reach_the_cluster_that_returns() {
     // The second's defaults would lose records, and its controller's would keep one replica.
     let other_defaults = "log.retention.hours=1\nlog.cleanup.policy=delete";
+    // A copy gets no more replicas than there are brokers, so a slow one must not be fenced.
+    let kafka = |ids| Kafka::builder().ids(ids).properties("broker.session.timeout.ms=120000");
     let (first, second) = std::thread::scope(|scope| {
-        let second =
-            scope.spawn(|| Kafka::builder().ids(&[7, 8]).properties(other_defaults).start());
-        (Kafka::builder().ids(&[1, 2, 3]).start(), second.join().unwrap())
+        let second = scope.spawn(|| kafka(&[7, 8]).properties(other_defaults).start());
+        (kafka(&[1, 2, 3]).start(), second.join().unwrap())
     });
     first.create_topic_with("table", 2, 3, &["cleanup.policy=compact", "min.insync.replicas=3"]);
     first.create_topic_with("orders", 1, 3, &[]);
@@ -33,12 +34,17 @@ fn a_copy_made_in_an_outage_is_like_its_original_and_changes_reach_the_cluster_t
     eventually("the copy inherits a week too", || {
         second.setting("dcb.orders", "retention.ms") == WEEK
     });
+    eventually("the bridge has seen the table's settings", || {
+        std::fs::read_to_string(bridge.path("state/catalog.json"))
+            .is_ok_and(|s| s.contains("\"compact\""))
+    });
 
     bridge.stop().ok();
     first.signal("STOP");
     bridge.restart();
     bridge.wait_until_active("dcb");
     rd::produce(&bridge.bootstrap(Producer), "snc.acme.table", &["one"]);
+    second.wire().wait_for_topic("dcb.table");
     let settings = ["cleanup.policy", "retention.ms", "min.insync.replicas"];
     assert_eq!(settings.map(|key| second.setting("dcb.table", key)), ["compact", WEEK, "1"]);
     for topic in ["dcb.table", "dcb.orders"] {
@@ -95,7 +101,8 @@ fn what_lacks_a_copy_or_differs_shows_until_a_command_or_a_key_mends_it() {
     );
     assert_eq!(partitions(second, &bridge.copy_of("a")), 0, "a start alone creates no topic");
 
-    bridge.command(&["topics", "copy", "--config", "bridge.toml"]).run().ok();
+    let copied = bridge.command(&["topics", "copy", "--config", "bridge.toml"]).run().ok();
+    assert!(copied.contains(": 3\n  snc.acme.a\n  snc.acme.b\n  snc.acme.c\n"), "{copied}");
     for copy in ["a", "b", "c"].map(|rest| bridge.copy_of(rest)) {
         assert_eq!(
             (partitions(second, &copy), &*second.setting(&copy, "cleanup.policy")),

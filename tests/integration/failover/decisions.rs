@@ -45,6 +45,26 @@ fn a_switch_by_hand_outlasts_a_restart_until_it_is_undone() {
 }
 
 #[test]
+fn the_status_says_when_producers_return() {
+    let ([first, _second], bridge) = pair("failover.failback_after = '1h'");
+    let status = || bridge.get("/api/v1/status").json();
+    rd::stop_broker(&first, 1);
+    bridge.wait_until_active("dcb");
+    assert!(status()["failback_at"].is_null());
+
+    first.broker_up(1).unwrap();
+    let left = eventually_some("a failback is due", || {
+        let status = status();
+        Some(status["failback_at"].as_u64()? - status["now"].as_u64()?)
+    });
+    assert!((3400..=3600).contains(&left), "{left}");
+    let shown = bridge.command(&["status", "--config", "bridge.toml"]).run().ok();
+    assert!(shown.contains("Cluster dcb: up, active (failback in "), "{shown}");
+    bridge.fail_over("dcb");
+    assert!(status()["failback_at"].is_null());
+}
+
+#[test]
 fn a_restart_during_an_outage_comes_back_on_the_second_cluster() {
     let ([first, second], mut bridge) = pair("");
     rd::stop_broker(&first, 1);

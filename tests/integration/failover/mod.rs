@@ -1,6 +1,7 @@
 //! Two clusters behind one producer range, and replicas that agree about them.
 
 mod copies;
+mod copy_lag;
 mod copy_settings;
 mod decisions;
 pub mod drill;

@@ -1,5 +1,6 @@
 //! Child processes and scratch files, none of which outlive the test program.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -20,7 +21,17 @@ struct Reaper {
     root: PathBuf,
 }
 
+thread_local! {
+    /// Repeated after each program's output, since a CI service may keep only a log's end.
+    static FAILURE: RefCell<String> = RefCell::default();
+}
+
 static REAPER: LazyLock<Reaper> = LazyLock::new(|| {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |failure| {
+        FAILURE.set(failure.to_string().chars().take(500).collect());
+        report(failure);
+    }));
     let root = TempDir::with_prefix("hermes-bridge-test-").unwrap().keep();
     let spawn = |command: &mut Command| {
         let command = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -151,7 +162,8 @@ impl Drop for Process {
         self.kill();
         if std::thread::panicking() {
             let (out, err) = (tail(&self.stdout(), 2), tail(&self.stderr(), 30));
-            eprintln!("--- last output of {} ---\n{out}\n{err}", self.name);
+            let failure = FAILURE.with_borrow(String::clone);
+            eprintln!("--- last output of {} ---\n{out}\n{err}\n--- {failure}", self.name);
         }
     }
 }

@@ -161,7 +161,7 @@ fn the_status_says_when_the_old_topic_can_go_and_a_group_on_latest_outlives_it()
             .command(&["status", "--config", "bridge.toml"])
             .run()
             .ok()
-            .contains("still read by slow")
+            .contains("still read by slow (no members now)")
     );
     assert_eq!(commit(&mut bridge.wire(Producer), "slow", -1, &[(0, 2)]), [0]);
     bridge.wait_for_entry("old_topics", "it can be deleted", |old| old["is_deletable"] == true);
