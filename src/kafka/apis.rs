@@ -2,6 +2,19 @@
 //!
 //! Each row gives an API's versions and the wire shapes of its request and its response, in the
 //! notation of [`super::shape`].
+//!
+//! To add a version:
+//!
+//! 1. Update `kafka-protocol` if it has the version. If not, mark the fields that it lacks with `+`,
+//!    `-` or `tid`, and [`super::convert`] makes up the difference.
+//! 2. Widen the row's versions, and add the new fields to its two shapes.
+//! 3. Run `tests/run`. One test checks the shapes against the codec. The sweep reads the schemas in
+//!    Kafka's own jar, and names each new field that holds a topic, an id, a host or a port.
+//! 4. Handle those fields in the family's file under `session/rewrite`. For a struct that names a
+//!    topic, that is one line in `entries!`.
+//! 5. Update the table in docs/reference/protocol.md, which a test compares with the code.
+//!
+//! A new API also needs an `impl Rewrite`, and its name in `dispatch!` in `session/rewrite/mod.rs`.
 
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;

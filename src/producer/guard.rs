@@ -7,6 +7,15 @@
 //!
 //! So a stream's first batch on a connection goes alone, and only if it is known to be the
 //! earliest. Any other is sent back: clients retry from their earliest batch.
+//!
+//! - A first batch passes if it has sequence 0, follows the last one that this replica saw
+//!   acknowledged, or is a retry. Otherwise DescribeProducers tells whether it continues what the
+//!   leader has. If not, it is sent back once.
+//! - If the broker refuses it, the batches behind it are sent back too.
+//! - A broker may know the id with a gap, because a replica has lost its state or has not heard of
+//!   a switch. The batch is then sent back, and goes under another id.
+//! - A batch that the old log stored, but whose acknowledgement was lost, may come after the next
+//!   one. It is stored with no producer id.
 
 use std::sync::Arc;
 

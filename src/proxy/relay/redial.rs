@@ -1,5 +1,8 @@
 //! Takes a client that has had no answer yet to its new broker, instead of closing its connection.
 //!
+//! That holds while it has had no answer but the versions, and at most one request is open, which is
+//! ApiVersions or Metadata. The new broker is asked again.
+//!
 //! franz-go fails its records if a connection ends in order before the first answer, and some load
 //! balancers turn a reset into such an end. Replicas switch a moment apart, so a client that one has
 //! let go often arrives at another just before that one switches.

@@ -1,4 +1,8 @@
 //! Every advertised API at every version, with every field of Kafka's schemas filled in.
+//!
+//! A scripted broker shows that each name, id, host and port is mapped in both directions, and that
+//! each item of a partly refused request is answered once. Real Kafka shows that each answer follows
+//! its schema, on every kind of range. A field that `meaning.rs` does not know fails the sweep.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc;
