@@ -2,8 +2,8 @@
 //!
 //! This is the one module that asks which kind of range a client is on.
 
-mod range;
+mod range_roles;
 mod snapshot;
 
-pub(crate) use range::{IDLE_SUFFIX, RangeView, foresee, purpose};
+pub(crate) use range_roles::{IDLE_SUFFIX, RangeView, foresee, purpose};
 pub(crate) use snapshot::{ClusterView, Route, RoutingSnapshot, Rules, Versions};
