@@ -66,6 +66,10 @@ impl Rewrite for MetadataRequest {
             {
                 entry.error_code = explain_absence(&topic, cx).code();
             }
+            // Another replica may have moved the name already, which is why the client asks.
+            if topic.is_continuous() {
+                cx.state.used.note_count(&topic);
+            }
             show_partitions(entry, &topic, cx);
             true
         });

@@ -1,5 +1,6 @@
 //! Continuous aliases, on real Kafka.
 
+mod added_partitions;
 mod drill;
 mod frameworks;
 mod offsets;

@@ -1,0 +1,45 @@
+//! Clients hear of the partitions that a move adds, whatever their connections have carried.
+
+use std::time::Duration;
+
+use kafka_protocol::messages::MetadataRequest;
+
+use super::*;
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_member_that_has_sent_only_heartbeats_since_the_last_move_gets_the_new_partition() {
+    let bridge = bridge_on(Kafka::shared(), &[1, 1, 2]).start();
+    let settings = [("enable.auto.commit", "false"), ("heartbeat.interval.ms", "200")];
+    let consumer = rd::consumer(&bridge.bootstrap(Producer), "quiet", &[ORDERS], &settings);
+    assert_eq!(bridge.wire(Producer).produce(ORDERS, 0, &["first"]), 0);
+    assert_eq!(rd::take(&consumer, 1), ["first"]);
+
+    bridge.move_to(1);
+    assert_eq!(bridge.wire(Producer).produce(ORDERS, 0, &["second"]), 0);
+    assert_eq!(rd::take(&consumer, 1), ["second"]);
+    // Time for heartbeats on its new connection to the coordinator.
+    std::thread::sleep(Duration::from_secs(3));
+
+    bridge.move_to(2);
+    assert_eq!(bridge.wire(Producer).produce(ORDERS, 1, &["added"]), 0);
+    // It has committed nothing, so it reads the first partition again.
+    eventually("it reads the new partition", || rd::take(&consumer, 1) == ["added"]);
+}
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_connection_that_was_shown_fewer_partitions_is_closed_and_others_stay() {
+    let bridge = bridge_on(Kafka::shared(), &[1, 1, 2]).start();
+    bridge.wait_until_at(0);
+    let (mut asked, mut other) = (bridge.wire(Producer), bridge.wire(Producer));
+    let brokers = MetadataRequest::default().with_topics(Some(Vec::new()));
+    assert_eq!(asked.topic(ORDERS).partitions.len(), 1);
+    other.call(12, &brokers);
+
+    bridge.move_to(1);
+    asked.call(12, &brokers);
+    bridge.move_to(2);
+    eventually("the connection is closed", || asked.try_call(12, &brokers).is_err());
+    assert_eq!(other.topic(ORDERS).partitions.len(), 2);
+}
