@@ -143,7 +143,7 @@ async fn look_up(control: &Control, cluster: usize, mut lookup: Lookup) -> Looku
         starts::record(control, group, topics).await;
     }
     if !lookup.uncommitted.is_empty() {
-        let starts = starts::resolve(control, cluster, &lookup.uncommitted).await;
+        let starts = starts::resolve(control, cluster, &lookup.uncommitted, false).await;
         found.is_complete &= starts.is_some();
         found.starts = starts.unwrap_or_default();
     }

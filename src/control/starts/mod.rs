@@ -100,6 +100,7 @@ pub(super) async fn resolve(
     control: &Control,
     cluster: usize,
     asked: &[Uncommitted],
+    is_unified: bool,
 ) -> Option<HashMap<(GroupKey, ClusterTopic, i32), i64>> {
     if asked.is_empty() {
         return Some(HashMap::new());
@@ -133,7 +134,9 @@ pub(super) async fn resolve(
                 continue;
             };
             let first = log_starts.get(&twin(topic, partition)).map(|(first, _)| *first);
-            match first.filter(|first| offset <= *first) {
+            // The unified range reads offset 0 from wherever the log starts, so a cluster that is
+            // down need not say where that is.
+            match first.or(is_unified.then_some(0)).filter(|first| offset <= *first) {
                 Some(first) => _ = agreed.insert((*group, topic.cluster.clone(), partition), first),
                 None => _ = open.insert(partition, offset),
             }

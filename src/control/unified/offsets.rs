@@ -164,7 +164,9 @@ pub(in crate::control) async fn committed(
             let topic = control.topic_on(cluster, &pair_name)?;
             Some(Uncommitted { client, group: GroupKey::of(id), topic, partitions })
         }));
-        for ((_, name, partition), offset) in starts::resolve(control, cluster, &asked).await? {
+        for ((_, name, partition), offset) in
+            starts::resolve(control, cluster, &asked, true).await?
+        {
             let topic = &asked.iter().find(|one| one.topic.cluster == name)?.topic;
             let start = Commit { offset, metadata: String::new() };
             all.insert((topic.pair_name.clone(), Twin { partition, cluster }), start);

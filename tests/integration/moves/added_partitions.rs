@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use kafka_protocol::messages::MetadataRequest;
+use rdkafka::consumer::Consumer;
 
 use super::*;
 
@@ -15,16 +16,17 @@ fn a_member_that_has_sent_only_heartbeats_since_the_last_move_gets_the_new_parti
     assert_eq!(bridge.wire(Producer).produce(ORDERS, 0, &["first"]), 0);
     assert_eq!(rd::take(&consumer, 1), ["first"]);
 
+    // It fetches no more, like one whose queue is full, and so meets no error that would tell it.
+    consumer.pause(&consumer.assignment().unwrap()).unwrap();
     bridge.move_to(1);
-    assert_eq!(bridge.wire(Producer).produce(ORDERS, 0, &["second"]), 0);
-    assert_eq!(rd::take(&consumer, 1), ["second"]);
     // Time for heartbeats on its new connection to the coordinator.
-    std::thread::sleep(Duration::from_secs(3));
+    std::thread::sleep(Duration::from_secs(5));
 
     bridge.move_to(2);
-    assert_eq!(bridge.wire(Producer).produce(ORDERS, 1, &["added"]), 0);
-    // It has committed nothing, so it reads the first partition again.
-    eventually("it reads the new partition", || rd::take(&consumer, 1) == ["added"]);
+    eventually("it has both partitions", || {
+        consumer.poll(Duration::from_millis(100));
+        consumer.assignment().unwrap().count() == 2
+    });
 }
 
 #[test]

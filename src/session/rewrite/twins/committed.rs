@@ -1,4 +1,4 @@
-//! OffsetFetch. The coordinator is asked for no topic, and so only checks the group and the member.
+//! OffsetFetch. The coordinator is asked for no topic, and so only checks the group.
 //! The offsets come from both clusters, by a look-up.
 
 use std::sync::Arc;
@@ -43,7 +43,12 @@ pub(in crate::session::rewrite) fn request(request: &mut OffsetFetchRequest, cx:
         _ => {
             let mut seen = foldhash::HashSet::default();
             request.groups.retain(|group| seen.insert(group.group_id.clone()));
-            request.groups.iter_mut().for_each(|group| take!(group));
+            for group in &mut request.groups {
+                // A member of KIP-848 may come from the other cluster, and Java's poll would throw
+                // UNKNOWN_MEMBER_ID. Its heartbeat has it join again, and its commits are checked.
+                (group.member_id, group.member_epoch) = (None, -1);
+                take!(group);
+            }
         }
     }
 }

@@ -1,6 +1,32 @@
 //! Groups that start, commit and are rewound while one cluster is down.
 
+use kafka_protocol::ResponseError as E;
+use kafka_protocol::messages::offset_fetch_request::{
+    OffsetFetchRequestGroup, OffsetFetchRequestTopics,
+};
+
 use super::*;
+
+const EMPTY: &str = "snc.acme.empty";
+
+/// The committed offset of the second cluster's first partition, or the group's error code.
+fn far_offset(bridge: &Bridge, group: &str, topic: &str, member: Option<&str>) -> Result<i64, i16> {
+    let twin = OffsetFetchRequestTopics::default().with_name(name(topic));
+    let asked = OffsetFetchRequestGroup::default()
+        .with_group_id(name(group))
+        .with_member_id(member.map(text))
+        .with_member_epoch(member.map_or(-1, |_| 3))
+        .with_topics(Some(vec![twin.with_partition_indexes(vec![1])]));
+    let request = OffsetFetchRequest::default().with_groups(vec![asked]);
+    eventually_some("the coordinator answers", || {
+        let answer = bridge.wire(Unified).coordinator(0, group).call(9, &request).groups.remove(0);
+        match answer.error_code {
+            0 => Some(Ok(answer.topics[0].partitions[0].committed_offset)),
+            code if code == E::CoordinatorLoadInProgress.code() => None,
+            code => Some(Err(code)),
+        }
+    })
+}
 
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
@@ -19,8 +45,17 @@ fn groups_start_and_commit_while_the_standby_is_down_and_miss_nothing_of_it() {
     for group in ["resumes", "rewound"] {
         assert_eq!(commit(&mut bridge.wire(Unified), group, -1, &[(0, 0), (1, 2)]), [0, 0]);
     }
+    bridge.wire(Unified).create_topic(EMPTY, 1);
+    standby.wire().wait_for_topic(&bridge.copy_of("empty"));
+    eventually("the bridge knows the copy", || bridge.wire(Consumer2).fetch(EMPTY, 0, 0).is_ok());
+    let joined = Reader::rdkafka(&bridge.bootstrap(Unified), EMPTY, "empty", &[]);
+    wait_for_members(&bridge, "empty", 1);
+    drop(joined);
 
     standby.kill_all();
+    bridge.wait_until_cluster("dcb", false);
+    // A start of 0 is right under every reset policy, so the client is left no `latest` to ask for.
+    assert_eq!(far_offset(&bridge, "empty", EMPTY, None), Ok(0));
     bridge.stop().ok();
     std::fs::remove_dir_all(bridge.path("state")).unwrap();
     bridge.restart();
@@ -50,6 +85,8 @@ fn groups_start_and_commit_while_the_standby_is_down_and_miss_nothing_of_it() {
         ("resumes", program(Client::Sarama, "resumes"), &all[2..]),
     ];
     readers.iter().for_each(|(group, ..)| wait_for_members(&bridge, group, 1));
+    // After a switch the coordinator knows no member, and Java's poll would throw its error.
+    far_offset(&bridge, "kip-848", ORDERS, Some("from the other cluster")).unwrap();
     assert_eq!(bridge.wire(Unified).produce(ORDERS, 1, &["during"]), 0);
     for (group, reader, _) in &mut readers {
         eventually(&format!("{group} reads the live cluster"), || reader.values() == ["during"]);
