@@ -3,6 +3,7 @@
 
 mod copies;
 mod probe;
+mod resets;
 mod starts;
 mod switch;
 
@@ -11,7 +12,6 @@ pub(crate) use copies::{
     is_copied, is_essential,
 };
 pub(crate) use probe::{FailedWrite, WriteProbe};
-pub(crate) use starts::{
-    DELIVERY_TIME, GroupKey, GroupStart, GroupStarts, PendingReset, ResetTimer, StartOffsets,
-};
+pub(crate) use resets::{PendingReset, ResetAnswers, ResetKey, ResetSign, ResetTracker, Resets};
+pub(crate) use starts::{DELIVERY_TIME, GroupKey, GroupStart, GroupStarts, StartOffsets};
 pub(crate) use switch::{Activation, Failover, Health};

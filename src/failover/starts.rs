@@ -6,26 +6,22 @@
 //!
 //! The bridge cannot see a consumer's reset policy. If nothing lies before the recorded start,
 //! every policy agrees, and the start is given as the committed offset. Otherwise the client's next
-//! request for the latest offset is answered with the start: see [`PendingReset`].
+//! request for the latest offset is answered with the start: see [`super::PendingReset`].
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::switch::Activation;
-use crate::topics::{ClusterTopic, ShortName};
+use crate::topics::ClusterTopic;
 
 /// How long a producer may have kept a record before it was written, in seconds.
 pub(crate) const DELIVERY_TIME: u64 = 300;
 /// Kafka's default `offsets.retention.minutes`, in seconds.
 const KEEP_UNUSED: u64 = 7 * 24 * 3600;
-/// How long a client has to ask for the latest offset.
-const RESET_TIME: Duration = Duration::from_secs(300);
 
 /// A hash of the group's id on the cluster, since clients choose ids of any length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -127,118 +123,6 @@ impl GroupStart {
     }
 }
 
-/// A consumer has been told that its group has no offsets for some partitions, and has not fetched
-/// from them yet. ListOffsets names no group, so the client is known by its identity and client id.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct PendingReset {
-    /// Seconds since 1970.
-    at: u64,
-    /// Rises as partitions are taken out.
-    version: u64,
-    client: u64,
-    group: GroupKey,
-    cluster: usize,
-    /// As clients name it, which outlasts a move.
-    topic: ShortName,
-    /// The group's start, by partition.
-    pub offsets: BTreeMap<i32, i64>,
-    /// The partitions for which the client has had an offset since.
-    listed: BTreeSet<i32>,
-}
-
-impl PendingReset {
-    /// Clients choose their client ids.
-    pub const MOST: usize = 20_000;
-    pub fn client_key(identity: &str, client_id: &str) -> u64 {
-        xxh3_64_with_seed(client_id.as_bytes(), xxh3_64(identity.as_bytes()))
-    }
-
-    pub fn new(
-        (client, group): (u64, GroupKey),
-        cluster: usize,
-        topic: ShortName,
-        offsets: BTreeMap<i32, i64>,
-        now: u64,
-    ) -> Self {
-        Self {
-            at: now,
-            version: 0,
-            client,
-            group,
-            cluster,
-            topic,
-            offsets,
-            listed: BTreeSet::new(),
-        }
-    }
-
-    /// A client that asks the same again replaces its record.
-    pub fn id(&self) -> u64 {
-        let state = foldhash::quality::FixedState::default();
-        std::hash::BuildHasher::hash_one(
-            &state,
-            (self.client, self.cluster, self.group, &self.topic, &self.offsets),
-        )
-    }
-
-    pub fn is_for(&self, client: u64, cluster: usize, topic: &str) -> bool {
-        (self.client, self.cluster, &*self.topic) == (client, cluster, topic)
-    }
-
-    /// A client that asks again makes the newer record, whatever this replica's clock says.
-    pub fn after(self, earlier: Option<&Self>) -> Self {
-        let Some(earlier) = earlier else { return self };
-        Self { at: self.at.max(earlier.at), version: earlier.version + 1, ..self }
-    }
-
-    /// Which of one client id's resets an answer to ListOffsets counts for. Several groups may share
-    /// the id, so it counts for one until the next Fetch, and the lower starts stay for the others.
-    pub fn answered(own: &[(u64, &Self)], partition: i32) -> Vec<u64> {
-        let open = || own.iter().filter(|(_, reset)| reset.offsets.contains_key(&partition));
-        let highest =
-            open().max_by_key(|(_, reset)| (reset.is_listed(partition), reset.offsets[&partition]));
-        let group =
-            highest.filter(|(_, reset)| !reset.is_listed(partition)).map(|(_, reset)| reset.group);
-        open().filter(|(_, reset)| Some(reset.group) == group).map(|(id, _)| *id).collect()
-    }
-
-    pub fn is_listed(&self, partition: i32) -> bool {
-        self.listed.contains(&partition)
-    }
-
-    pub fn note_listed(&mut self, partition: i32) {
-        self.version +=
-            u64::from(self.offsets.contains_key(&partition) && self.listed.insert(partition));
-    }
-
-    /// Until the client has had an offset, a Fetch is another consumer's with the same client id.
-    pub fn note_fetch(&mut self, partition: i32) {
-        if self.listed.remove(&partition) {
-            self.offsets.remove(&partition);
-            self.version += 1;
-        }
-    }
-}
-
-/// When this replica first saw each pending reset as it is now. Replicas' clocks are not compared:
-/// a reset that ended early would have its client skip to the end.
-#[derive(Default)]
-pub(crate) struct ResetTimer(BTreeMap<u64, ((u64, u64), Instant)>);
-
-impl ResetTimer {
-    pub fn expire(&mut self, resets: &mut Arc<BTreeMap<u64, PendingReset>>, now: Instant) {
-        self.0.retain(|id, (seen, _)| {
-            resets.get(id).is_some_and(|reset| (reset.at, reset.version) == *seen)
-        });
-        for (id, reset) in resets.iter() {
-            self.0.entry(*id).or_insert(((reset.at, reset.version), now));
-        }
-        for (id, _) in self.0.extract_if(.., |_, (_, since)| now >= *since + RESET_TIME) {
-            Arc::make_mut(resets).remove(&id);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -247,20 +131,6 @@ mod tests {
 
     fn ends() -> Option<StartOffsets> {
         Some(StartOffsets { topic_id: ID, offsets: vec![5, 6] })
-    }
-
-    #[test]
-    fn an_answer_counts_for_one_group_and_the_lower_start_stays() {
-        let reset = |group, start| {
-            PendingReset::new((1, GroupKey(group)), 0, "t".into(), [(0, start)].into(), 0)
-        };
-        let (mut low, mut high) = (reset(1, 5), reset(2, 9));
-        assert_eq!(PendingReset::answered(&[(1, &low), (2, &high)], 0), [2]);
-        high.note_listed(0);
-        assert!(PendingReset::answered(&[(1, &low), (2, &high)], 0).is_empty());
-        [&mut low, &mut high].into_iter().for_each(|reset| reset.note_fetch(0));
-        assert_eq!((low.offsets.len(), high.offsets.len()), (1, 0));
-        assert_eq!(PendingReset::answered(&[(1, &low), (2, &high)], 0), [1]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::aliases;
 use super::record::StateRecord;
-use crate::failover::{Activation, Copies, GroupKey, GroupStarts, PendingReset};
+use crate::failover::{Activation, Copies, GroupKey, GroupStarts, Resets};
 use crate::routing::PortMap;
 use crate::topics::{Bindings, ClusterTopic, Histories, History, ShortName};
 
@@ -25,9 +25,8 @@ pub(crate) struct ReplicatedState {
     pub copies: Arc<Copies>,
     #[serde(default)]
     pub starts: Arc<GroupStarts>,
-    /// By a random id.
     #[serde(default)]
-    pub resets: Arc<BTreeMap<u64, PendingReset>>,
+    pub resets: Arc<Resets>,
     /// By cluster.
     #[serde(default)]
     pub histories: [Arc<Histories>; 2],
@@ -114,7 +113,7 @@ impl ReplicatedState {
                     Arc::make_mut(&mut self.starts).set(group, topic, *start)
                 }
                 StateRecord::Reset { id, reset } => {
-                    drop(Arc::make_mut(&mut self.resets).insert(id, *reset))
+                    reset.merge_into(id, Arc::make_mut(&mut self.resets))
                 }
                 StateRecord::History { cluster, name, history } => {
                     self.set_history(cluster, name, history)

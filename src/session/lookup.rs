@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kafka_protocol::protocol::StrBytes;
 
 use super::side::{SideLookup, SideResult};
-use crate::failover::{ConfigChanges, GroupKey};
+use crate::failover::{ConfigChanges, GroupKey, ResetKey, ResetSign};
 use crate::policy::Refusal;
 use crate::producer::ProducerState;
 use crate::routing::Broker;
@@ -117,8 +117,6 @@ pub(crate) enum Hint {
     Used(ClusterTopic),
     /// A group, as the cluster names it, uses the unified range.
     UnifiedGroup(String),
-    /// The client of a pending reset has had an offset of this partition.
-    Listed { reset: u64, partition: i32 },
-    /// The client of a pending reset has fetched from this partition.
-    Fetched { reset: u64, partition: i32 },
+    /// With the connection, since two consumers' Fetches count twice.
+    Reset { sign: ResetSign, resets: Vec<ResetKey>, partition: i32, connection: u64 },
 }

@@ -111,19 +111,10 @@ impl Directory {
         );
         let mut retired = HashMap::default();
         for (name, binding) in &moved {
-            let known = histories.get(*name).filter(|known| {
-                binding.first_move().is_some_and(|first| first.revision == known.since)
-            });
-            let origin = binding.first_move().filter(|_| known.is_none());
-            let origin = origin.and_then(|first| {
-                ClusterTopic::new(format!("{cluster_prefix}{}", first.from)).ok()
-            });
-            let old = known.iter().flat_map(|known| known.old.iter().chain([&known.current]));
-            retired.extend(
-                old.map(|segment| segment.topic.clone())
-                    .chain(origin)
-                    .map(|topic| (topic, (*name).clone())),
-            );
+            let before = |first| History::before_cut(first, histories.get(*name), cluster_prefix);
+            let Some(Ok(known)) = binding.first_move().map(before) else { continue };
+            let old = known.old.iter().chain([&known.current]);
+            retired.extend(old.map(|segment| (segment.topic.clone(), (*name).clone())));
         }
         let moved = Vec::from_iter(moved.into_iter().map(|(name, _)| name.clone()));
         let mut directory = Self {

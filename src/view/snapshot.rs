@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::failover::{Activation, Copies, GroupKey, GroupStarts, PendingReset};
+use crate::failover::{Activation, Copies, GroupKey, GroupStarts, Resets};
 use crate::policy::{Limits, PartitionReservations, Rule};
 use crate::producer::ProducerTable;
 use crate::replicas::Unsettled;
@@ -79,7 +79,7 @@ pub(crate) struct RoutingSnapshot {
     pub activation: Activation,
     pub copies: Arc<Copies>,
     pub starts: Arc<GroupStarts>,
-    pub resets: Arc<BTreeMap<u64, PendingReset>>,
+    pub resets: Arc<Resets>,
     /// Rises with each change that the control plane waits for connections to act on.
     pub epoch: u64,
     pub unsettled: Arc<Unsettled>,

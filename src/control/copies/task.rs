@@ -89,9 +89,8 @@ impl Survey {
                 names.filter(|name| view.catalog.get(name).is_some_and(|e| e.config.is_none()));
             Vec::from_iter(unread.filter(|name| !self.withheld.contains(*name)).cloned())
         };
-        match catalog::refresh_configs(control, cluster, &unread()).await {
-            Ok(()) => self.withheld.extend(unread()),
-            Err(error) => debug!(error = format!("{error:#}"), "cannot read topics' settings"),
+        if refresh(control, cluster, &unread()).await {
+            self.withheld.extend(unread());
         }
     }
 }
@@ -123,9 +122,7 @@ impl Differences {
             let recent = self.since.iter().filter(|(_, since)| now < **since + LONGEST_LAG);
             let topics = recent.filter_map(|(pair_name, _)| control.topic_on(cluster, pair_name));
             let names = Vec::from_iter(topics.map(|topic| topic.cluster.clone()));
-            if let Err(error) = catalog::refresh_configs(control, cluster, &names).await {
-                debug!(error = format!("{error:#}"), "cannot read topics' settings");
-            }
+            refresh(control, cluster, &names).await;
         }
     }
 }
@@ -135,9 +132,14 @@ pub(in crate::control) async fn read_configs(control: &Control, cluster: usize) 
     let routing = control.routing();
     let names =
         Vec::from_iter(routing.clusters[cluster].directory.visible().map(|t| t.cluster.clone()));
-    if let Err(error) = catalog::refresh_configs(control, cluster, &names).await {
-        debug!(error = format!("{error:#}"), "cannot read topics' settings");
-    }
+    refresh(control, cluster, &names).await;
+}
+
+/// False if the cluster did not answer.
+async fn refresh(control: &Control, cluster: usize, names: &[ClusterTopic]) -> bool {
+    let read = catalog::refresh_configs(control, cluster, names).await;
+    read.inspect_err(|error| debug!(error = format!("{error:#}"), "cannot read topics' settings"))
+        .is_ok()
 }
 
 /// The topics that clients can see on either cluster, by their names on the first.

@@ -50,14 +50,11 @@ fn take_hints(control: &Control, hints: impl IntoIterator<Item = (usize, Hint)>)
                 Hint::Stale => control.syncs[cluster].wanted.notify_one(),
                 Hint::Used(pair_name) => state.change_copies(&pair_name, |_| {}),
                 Hint::UnifiedGroup(id) => drop(control.unified_groups.get(&id, true)),
-                Hint::Listed { reset, partition } => {
-                    let reset = Arc::make_mut(&mut state.shared.resets).get_mut(&reset);
-                    reset.into_iter().for_each(|reset| reset.note_listed(partition));
-                }
-                Hint::Fetched { reset, partition } => {
-                    let reset = Arc::make_mut(&mut state.shared.resets).get_mut(&reset);
-                    reset.into_iter().for_each(|reset| reset.note_fetch(partition));
-                }
+                Hint::Reset { sign, resets, partition, .. } => state.reset_tracker.note(
+                    &mut state.shared.resets,
+                    (sign, &resets, partition),
+                    clock::instant(),
+                ),
             }
         }
     });

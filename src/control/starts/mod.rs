@@ -158,10 +158,8 @@ pub(super) async fn share_resets(
     }
     control.update(|state| {
         for (client, group, topic, offsets) in new {
-            let reset =
-                PendingReset::new((client, group), cluster, topic, offsets, clock::now().unix);
-            let (resets, id) = (Arc::make_mut(&mut state.shared.resets), reset.id());
-            resets.insert(id, reset.after(resets.get(&id)));
+            PendingReset::new((client, group), cluster, topic, offsets, clock::now().unix)
+                .add_to(Arc::make_mut(&mut state.shared.resets));
         }
     });
     share(control).await;

@@ -12,7 +12,7 @@ use super::snapshot::{self, Sources};
 use super::stored::Stored;
 use crate::clock::Now;
 use crate::config::Config;
-use crate::failover::{CopyRecord, Health, PairFacts, ResetTimer};
+use crate::failover::{CopyRecord, Health, PairFacts, ResetTracker};
 use crate::replicas::{Barrier, Change, Peers, ReplicatedState, Ticket};
 use crate::repoint::{ClusterFacts, MoveFacts, Repointer, Surroundings};
 use crate::topics::{ClusterTopic, NameSet};
@@ -36,7 +36,7 @@ pub(crate) struct ControlState {
     pub barrier: Barrier,
     /// The names that this replica has sealed, and the ticket for that.
     seal: Option<(NameSet, Ticket)>,
-    reset_timer: ResetTimer,
+    pub reset_tracker: ResetTracker,
     /// The latest snapshot.
     pub routing: Arc<RoutingSnapshot>,
     /// The last of each source.
@@ -79,7 +79,7 @@ impl ControlState {
             repointer: Repointer::new(&shared.bindings, stored.overridden, stored.is_running),
             peers: Peers::new(own_id, stored.holds, now.instant),
             seal: None,
-            reset_timer: ResetTimer::default(),
+            reset_tracker: ResetTracker::default(),
             reloads: BTreeMap::new(),
             blank_alias_file: None,
             save_error: None,
@@ -140,7 +140,7 @@ impl ControlState {
                 .into_iter()
                 .for_each(|names| self.peers.set_own_holds(names));
             self.shared.expire(now.unix);
-            self.reset_timer.expire(&mut self.shared.resets, now.instant);
+            self.reset_tracker.expire(&mut self.shared.resets, now.instant);
             self.step_aliases(now);
             self.assign_ports();
         } else {

@@ -9,7 +9,7 @@ use kafka_protocol::messages::ApiKey;
 use super::fetch_session::FetchSession;
 use super::subscriptions::Subscriptions;
 use super::twins::pending::{Asked, Commits};
-use crate::failover::GroupKey;
+use crate::failover::{GroupKey, ResetAnswers};
 use crate::kafka::{Api, Patch};
 use crate::policy::{Limits, Refusal};
 use crate::producer::{FirstBatchGuard, PartitionKey, SentBatch};
@@ -50,6 +50,7 @@ pub(in crate::session) struct SessionState {
     pub(super) memberships: Memberships,
     pub(super) guard: FirstBatchGuard,
     pub(super) side: Box<SideReader>,
+    pub(super) reset_answers: ResetAnswers,
     pub(super) fetch_session: Option<Box<FetchSession>>,
     pub has_produced: bool,
     /// Whether the last JoinGroup was for another protocol than the consumer's, such as Connect's.
@@ -70,6 +71,7 @@ impl SessionState {
             memberships: Memberships::new(view.routing.holds.clone()),
             guard: FirstBatchGuard::new(view.routing.producers.clone()),
             side: Box::default(),
+            reset_answers: ResetAnswers::default(),
             fetch_session: None,
             has_produced: false,
             joined_other_protocol: false,
@@ -94,6 +96,7 @@ impl SessionState {
             + self.subscriptions.held()
             + self.guard.held()
             + self.side.held()
+            + self.reset_answers.held()
             + self.fetch_session.as_ref().map_or(0, |own| own.held())
     }
 
@@ -113,7 +116,7 @@ pub(super) struct RequestState {
     pub transactional: bool,
     pub consumer_protocol: bool,
     pub batches: Vec<SentBatch>,
-    /// The group of an OffsetFetch that names only one.
+    /// The group of an OffsetCommit, or of an OffsetFetch that names only one.
     pub group: Option<GroupKey>,
     /// The group's start, for each partition whose latest offset a pending reset asks for. For
     /// DeleteRecords, the log's new start where that lies in an old segment.

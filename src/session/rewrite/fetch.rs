@@ -62,14 +62,7 @@ impl Rewrite for FetchRequest {
         }
         let mut topics = Vec::new();
         let note = |cx: &mut Context, entry: &mut FetchTopic, topic: &Arc<Topic>| {
-            if !cx.view.is_unified() {
-                starts::note_fetches(
-                    cx,
-                    cx.view.cluster,
-                    topic,
-                    entry.partitions.iter().map(|asked| asked.partition),
-                );
-            }
+            starts::note_fetches(cx, topic, &entry.partitions);
             topics.push(topic.clone());
             Ok(())
         };
@@ -158,8 +151,7 @@ fn resume(
     cx: &mut Context,
     forgotten: &mut Vec<Arc<Topic>>,
 ) -> Option<Vec<Arc<Topic>>> {
-    let known =
-        Vec::from_iter(cx.state.fetch_session.as_ref()?.topics().map(|(topic, _)| topic.clone()));
+    let known = Vec::from_iter(cx.state.fetch_session.as_ref()?.topics().cloned());
     let current = known.into_iter().map(|before| {
         let topic = cx.directory().by_client_name(&before.client).ok()??;
         let is_same = (&topic.cluster, topic.id) == (&before.cluster, before.id)
@@ -188,9 +180,6 @@ fn keep_session(request: &FetchRequest, [added, forgotten]: [&[Arc<Topic>]; 2], 
         _ => return,
     };
     session.apply(request, added, forgotten);
-    for (topic, partitions) in session.topics().filter(|_| request.session_epoch > 0) {
-        starts::note_fetches(cx, cx.view.cluster, topic, partitions.iter().copied());
-    }
     cx.state.fetch_session = Some(session);
 }
 

@@ -30,8 +30,8 @@ impl FetchSession {
             .into()
     }
 
-    pub fn topics(&self) -> impl Iterator<Item = &(Arc<Topic>, BTreeSet<i32>)> {
-        self.topics.values()
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics.values().map(|(topic, _)| topic)
     }
 
     /// Whether it would be no larger than a full Fetch may be.

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::context::Context;
 use super::topics::entries;
 use super::verdict::{Rewrite, Verdict};
-use super::{nodes, topics};
+use super::{nodes, starts, topics};
 use crate::policy::Right;
 use crate::session::event::Event;
 use crate::session::lookup::Hint;
@@ -116,7 +116,7 @@ fn explain_absence(topic: &Arc<Topic>, cx: &mut Context) -> E {
     E::UnknownTopicOrPartition
 }
 
-fn show_partitions(entry: &mut MetadataResponseTopic, topic: &Topic, cx: &Context) {
+fn show_partitions(entry: &mut MetadataResponseTopic, topic: &Topic, cx: &mut Context) {
     let epoch = cx.view.shown_epoch(topic);
     for partition in &mut entry.partitions {
         partition.leader_epoch = epoch.unwrap_or(partition.leader_epoch);
@@ -131,6 +131,7 @@ fn show_partitions(entry: &mut MetadataResponseTopic, topic: &Topic, cx: &Contex
         cx.latest.show_nodes(&mut partition.isr_nodes);
         cx.latest.show_nodes(&mut partition.offline_replicas);
     }
+    starts::note_leaders(cx, topic, &entry.partitions);
     if cx.view.is_unified() {
         let twins = entry.partitions.iter().flat_map(|real| {
             Twin::both(real.partition_index)

@@ -62,6 +62,7 @@ impl Rewrite for OffsetCommitRequest {
             refused_partitions!(OffsetCommitResponseTopic, OffsetCommitResponsePartition),
         );
         starts::record(cx, &self.group_id, &topics);
+        cx.request.group = Some(GroupKey::of(&self.group_id));
         if cx.view.is_unified() {
             twins::commit::request(self, &topics, cx);
         }
@@ -74,6 +75,7 @@ impl Rewrite for OffsetCommitRequest {
             true => twins::commit::response(response, cx),
             false => topics::reveal(cx, &mut response.topics),
         }
+        starts::note_commits(cx, response);
         response.topics.extend(local.topics.clone());
     }
 }

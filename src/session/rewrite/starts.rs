@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError as E;
+use kafka_protocol::messages::OffsetCommitResponse;
+use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::list_offsets_response::ListOffsetsPartitionResponse;
+use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
 
 use super::context::Context;
 use super::members;
-use crate::failover::{GroupKey, PendingReset};
+use crate::failover::{GroupKey, PendingReset, ResetKey, ResetSign};
 use crate::producer::PartitionKey;
 use crate::session::event::Event;
 use crate::session::lookup::{Hint, Uncommitted};
@@ -73,11 +76,7 @@ pub(super) fn note_latest(cx: &mut Context, topic: &Topic, partitions: impl Iter
 
 /// Where the client is to start, if it has been told that its group has no offset.
 pub(super) fn pending(cx: &Context, cluster: usize, topic: &Topic, partition: i32) -> Option<i64> {
-    resets(cx, cluster, topic)
-        .iter()
-        .filter_map(|(_, reset)| reset.offsets.get(&partition))
-        .min()
-        .copied()
+    cx.state.reset_answers.start(&resets(cx, cluster, topic), partition)
 }
 
 pub(super) fn answer_latest(
@@ -109,33 +108,74 @@ pub(super) fn note_answer(
     twin: Twin,
     answer: &ListOffsetsPartitionResponse,
 ) {
-    if answer.error_code == 0 && !cx.is_waiting() {
-        let (partition, own) = (twin.partition, resets(cx, twin.cluster, topic));
-        let answered = PendingReset::answered(&own, partition).into_iter();
-        cx.events.extend(answered.map(|reset| Event::Hint(Hint::Listed { reset, partition })));
+    let own = resets(cx, twin.cluster, topic);
+    if !own.is_empty() && answer.error_code == 0 && !cx.is_waiting() {
+        cx.state.reset_answers.keep(&cx.latest.routing.resets);
+        cx.state.reset_answers.note_answer(&own, twin.partition, answer.offset);
     }
 }
 
-/// The client fetches from these partitions. If it has had their offsets, it needs their starts no more.
-pub(super) fn note_fetches(
-    cx: &mut Context,
+/// Takes partitions as the client names them.
+pub(super) fn note_fetches(cx: &mut Context, topic: &Topic, partitions: &[FetchPartition]) {
+    if !cx.state.reset_answers.keep(&cx.latest.routing.resets) {
+        return;
+    }
+    let own = [0, 1].map(|cluster| resets(cx, cluster, topic));
+    for asked in partitions {
+        let Twin { partition, cluster } = cx.view.twin_of(asked.partition);
+        let keys = cx.state.reset_answers.note_fetch(&own[cluster], partition, asked.fetch_offset);
+        hint(cx, ResetSign::Fetched, keys, partition);
+    }
+}
+
+/// Takes the response as the client gets it.
+pub(super) fn note_commits(cx: &mut Context, response: &OffsetCommitResponse) {
+    if cx.latest.routing.resets.is_empty() || cx.is_waiting() {
+        return;
+    }
+    for entry in &response.topics {
+        let Ok(Some(topic)) = cx.directory().by_client_name(&entry.name) else { continue };
+        let mut own = [0, 1].map(|cluster| resets(cx, cluster, &topic));
+        own.iter_mut().for_each(|own| own.retain(|(_, one)| Some(one.group) == cx.request.group));
+        for answer in entry.partitions.iter().filter(|answer| answer.error_code == 0) {
+            let Twin { partition, cluster } = cx.view.twin_of(answer.partition_index);
+            hint(cx, ResetSign::Committed, waiting(&own[cluster], partition), partition);
+        }
+    }
+}
+
+/// Takes a topic's partitions as the cluster names them.
+pub(super) fn note_leaders(cx: &mut Context, topic: &Topic, all: &[MetadataResponsePartition]) {
+    let mut own = None;
+    for partition in all.iter().filter(|one| one.leader_id.0 < 0).map(|one| one.partition_index) {
+        // The far twin is shown with the same leader.
+        let own = own.get_or_insert_with(|| [0, 1].map(|on| resets(cx, on, topic)).concat());
+        hint(cx, ResetSign::NoLeader, waiting(own, partition), partition);
+    }
+}
+
+fn waiting(own: &[(ResetKey, &PendingReset)], partition: i32) -> Vec<ResetKey> {
+    own.iter().filter(|(_, reset)| reset.is_waiting_for(partition)).map(|(key, _)| *key).collect()
+}
+
+fn hint(cx: &mut Context, sign: ResetSign, resets: Vec<ResetKey>, partition: i32) {
+    if !resets.is_empty() {
+        let connection = cx.state.connection.0;
+        cx.events.push(Event::Hint(Hint::Reset { sign, resets, partition, connection }));
+    }
+}
+
+fn resets<'a>(
+    cx: &Context<'a>,
     cluster: usize,
     topic: &Topic,
-    partitions: impl Iterator<Item = i32> + Clone,
-) {
-    for (id, reset) in resets(cx, cluster, topic) {
-        let open = partitions.clone().filter(|partition| reset.is_listed(*partition));
-        cx.events.extend(open.map(|partition| Event::Hint(Hint::Fetched { reset: id, partition })));
-    }
-}
-
-fn resets<'a>(cx: &Context<'a>, cluster: usize, topic: &Topic) -> Vec<(u64, &'a PendingReset)> {
-    let open = cx.latest.routing.resets.iter().filter(|(_, reset)| !reset.offsets.is_empty());
+) -> Vec<(ResetKey, &'a PendingReset)> {
+    let open = cx.latest.routing.resets.iter().filter(|(_, reset)| !reset.is_over());
     let mut client = None;
     let is_own = |(_, reset): &(&u64, &PendingReset)| {
         reset.is_for(*client.get_or_insert_with(|| client_key(cx)), cluster, topic.short())
     };
-    open.filter(is_own).map(|(id, reset)| (*id, reset)).collect()
+    open.filter(is_own).map(|(id, reset)| (reset.key(*id), reset)).collect()
 }
 
 pub(super) fn client_key(cx: &Context) -> u64 {

@@ -126,9 +126,8 @@ fn the_start_holds_when_the_coordinator_and_the_leader_are_reached_through_diffe
     assert_eq!(two.wire(Consumer2).fetch(ORDERS, 0, 1).unwrap(), ["new", "newer"]);
     std::thread::sleep(Duration::from_millis(200));
     assert_eq!(leader.call(5, &list).topics[0].partitions[0].offset, 1);
+    assert_eq!(leader.fetch(ORDERS, 0, 1).unwrap(), ["new", "newer"]);
     eventually("the end is the true one again", || {
-        // A consumer goes on fetching, and its first Fetch may come before the answer is on record.
-        assert_eq!(leader.fetch(ORDERS, 0, 1).unwrap(), ["new", "newer"]);
         one.wire(Consumer2).call(5, &list).topics[0].partitions[0].offset == 3
     });
 }

@@ -51,6 +51,8 @@ fn a_failing_save_shows_until_it_works_again() {
     let bridge = Bridge::on(broker.bootstrap()).start();
     fs::rename(bridge.path("state"), bridge.path("unmounted")).unwrap();
     bridge.set_aliases(&[("a", "t1")]);
+    // The bridge's first save can fail too, and give the warning before there is an alias to save.
+    eventually("the alias is taken", || bridge.log().contains("aliases changed"));
     bridge.wait_for_warning("state_save", "cannot save the state");
     fs::rename(bridge.path("unmounted"), bridge.path("state")).unwrap();
     eventually("the warning is gone", || bridge.warnings("state_save").is_empty());

@@ -11,7 +11,6 @@ use super::{topic_of, want};
 use crate::kafka::batch::batches;
 use crate::session::rewrite::context::Context;
 use crate::session::rewrite::fetch::deliver;
-use crate::session::rewrite::starts;
 use crate::session::rewrite::verdict::Verdict;
 use crate::session::side::{SideFetch, SidePartition};
 use crate::throttle::Direction;
@@ -157,7 +156,6 @@ fn route(asked: &mut FetchPartition, near: &Arc<Topic>, twin: Twin, cx: &mut Con
         let code = if is_resolved { E::OffsetOutOfRange.code() } else { 0 };
         return Route::Answer(empty(visible, asked.fetch_offset).with_error_code(code));
     }
-    starts::note_fetches(cx, twin.cluster, &topic, [twin.partition].into_iter());
     let offset = cx.state.side.offset_to_fetch(&topic, twin, asked.fetch_offset);
     let old = topic.history().and_then(|history| history.locate(twin.partition, offset));
     let current = topic.span(twin.partition);

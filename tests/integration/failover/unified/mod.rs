@@ -4,6 +4,7 @@ mod dead_cluster;
 mod drill;
 mod offsets;
 mod other_features;
+mod resets;
 mod twins;
 
 use std::collections::BTreeMap;
