@@ -177,6 +177,8 @@ fn a_trickle_does_not_keep_memory_that_others_wait_for() {
         scope.spawn(|| eventually("it is cut off", || trickler.write_all(&[0; 100]).is_err()));
         produce(&mut scene.client(), 2 * MB);
     });
+    // A close is counted once the broker's side has closed too.
+    eventually("the close is counted", || scene.closed("stalled") > 0.0);
     assert_eq!(scene.closed("stalled"), 1.0);
 }
 

@@ -303,8 +303,11 @@ fn groups(peer: &mut Peer, leader: i32) {
     // A restart keeps the offsets, the logs, the producers and the members.
     peer.restart();
     eventually("the coordinator has loaded", || committed(peer, at) == Ok((5, "note".into())));
-    assert_eq!(heartbeat(peer, at, &again), Ok(()));
-    let (second, has_waited) = peer.timed(SESSION / 2, |peer| join(peer, at, "").unwrap());
+    // The silent member's session runs from its heartbeat, so the clock does too.
+    let (second, has_waited) = peer.timed(SESSION / 2, |peer| {
+        assert_eq!(heartbeat(peer, at, &again), Ok(()));
+        join(peer, at, "").unwrap()
+    });
     assert!(has_waited, "a new member waits for the session of a silent one");
     assert_eq!(heartbeat(peer, at, &again), Err(E::UnknownMemberId));
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::{DescribeConfigsRequest, MetadataRequest};
 use tempfile::TempDir;
@@ -171,19 +172,35 @@ impl Kafka {
         Wire::connect(&self.address(*self.running.keys().next().expect("a running broker")))
     }
 
-    /// Returns once every running broker knows the topic's leaders.
+    /// Returns once every running broker knows the topic's leaders, and they serve it.
     pub fn create_topic(&self, name: &str, partitions: i32) {
         self.wire().create_topic(name, partitions);
-        self.running.keys().for_each(|id| Wire::connect(&self.address(*id)).wait_for_topic(name));
+        self.wait_until_served(name);
     }
 
-    /// With settings such as `retention.ms=1000`. Returns once the leaders are known.
+    /// With settings such as `retention.ms=1000`. Returns once the leaders serve it.
     pub fn create_topic_with(&self, name: &str, partitions: i32, replicas: i16, settings: &[&str]) {
         let mut request = requests::create_topic_with(name, partitions, settings);
         request.topics[0].replication_factor = replicas;
         let created = self.wire().call(7, &request).topics.remove(0);
         assert_eq!(created.error_code, 0, "{:?}", created.error_message);
-        self.running.keys().for_each(|id| Wire::connect(&self.address(*id)).wait_for_topic(name));
+        self.wait_until_served(name);
+    }
+
+    /// A broker lists itself as a new partition's leader a moment before it has made the log.
+    pub fn wait_until_served(&self, name: &str) {
+        let too_early = [E::UnknownTopicOrPartition.code(), E::NotLeaderOrFollower.code()];
+        for &id in self.running.keys() {
+            let mut wire = Wire::connect(&self.address(id));
+            wire.wait_for_topic(name);
+            eventually(&format!("broker {id} serves its part of {name}"), || {
+                let partitions = wire.topic(name).partitions;
+                partitions.iter().filter(|own| own.leader_id.0 == id).all(|own| {
+                    let fetched = wire.call(11, &requests::fetch(name, own.partition_index, 0));
+                    !too_early.contains(&fetched.responses[0].partitions[0].error_code)
+                })
+            });
+        }
     }
 
     /// A topic's effective setting. Empty if there is no such topic.

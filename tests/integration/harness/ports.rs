@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::process::between_spawns;
+
 /// Below the ports that the kernel hands to outgoing connections.
 const POOL: std::ops::Range<u16> = 12_000..32_000;
 const BLOCK: u16 = 16;
@@ -26,7 +28,10 @@ impl Ports {
             let block = (std::process::id() % starts * 101 + turn) % starts;
             let first = POOL.start + block as u16 * BLOCK;
             let locks = (0..blocks).map(|n| lock(first + n * BLOCK)).collect::<Option<_>>()?;
-            let free = (first..first + count).all(|p| TcpListener::bind(("127.0.0.1", p)).is_ok());
+            // A child that starts meanwhile would hold the port with its copy of the listener.
+            let free = between_spawns(|| {
+                (first..first + count).all(|p| TcpListener::bind(("127.0.0.1", p)).is_ok())
+            });
             free.then_some(Self { first, count, _locks: locks })
         };
         (0..starts).find_map(attempt).expect("no free ports")

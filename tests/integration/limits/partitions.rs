@@ -61,6 +61,7 @@ fn no_route_gives_a_topic_a_thirty_third_partition() {
     assert_violation(grow(wire, topic, 33, true), &over);
     assert_violation(grow(wire, topic, 33, false), &over);
     assert_eq!(grow(wire, topic, 32, false).0, 0);
+    eventually("the broker shows the new partition", || stored(&bridge) >= 32);
 
     let mut tool = Release::Current.tool("topics", &bridge.bootstrap(Producer));
     let said = tool.args(["--alter", "--topic", topic, "--partitions", "33"]).run().failed();
@@ -83,6 +84,7 @@ fn the_brokers_default_count_is_held_to_the_limits_too() {
     bridge.reload("limits = { max_partitions_per_topic = 'unlimited', max_partitions = 40 }");
     assert_eq!(create(wire, &create_topic("snc.acme.a", -1)).0, 0);
     assert_violation(create(wire, &create_topic("snc.acme.b", -1)), &["66 partitions in all"]);
+    kafka.wire().wait_for_topic("a");
     assert_eq!(Vec::from_iter(kafka.topics()), ["a"]);
 }
 
@@ -143,6 +145,7 @@ fn creations_that_race_fill_the_total_and_no_more() {
     });
     codes.sort();
     assert_eq!(codes, [vec![0; 5], vec![POLICY_VIOLATION; 19]].concat());
+    eventually("the broker shows them", || stored(&bridge) >= 10);
     assert_eq!(stored(&bridge), 10);
 }
 

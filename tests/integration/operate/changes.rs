@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{assert_exit, assert_row, json, pair, run};
 use crate::harness::{
-    Bridge, FakeBroker, Kafka, ORDERS, Producer, Reader, eventually, rd, requests,
+    Bridge, FakeBroker, Kafka, ORDERS, Producer, Reader, eventually, eventually_some, rd, requests,
 };
 
 #[test]
@@ -12,6 +12,7 @@ use crate::harness::{
 fn an_update_reaches_both_copies_keeps_to_the_limits_and_is_audited() {
     let bridge = pair().config("log.audit_file = 'audit.log'").start();
     run(&bridge, "topics create orders -p 2").ok();
+    Kafka::shared().wait_until_served(&bridge.real("orders"));
     run(&bridge, "topics update orders --partitions 4 --retention 12h").ok();
     let real = bridge.real("orders");
     for (kafka, name) in
@@ -31,7 +32,10 @@ fn an_update_reaches_both_copies_keeps_to_the_limits_and_is_audited() {
     assert_exit(run(&bridge, "topics update orders -p 3"), 1, &["cannot take any away"]);
     assert_exit(run(&bridge, "topics update absent -p 3"), 1, &["there is no topic"]);
     assert_exit(run(&bridge, "topics update orders"), 2, &["--partitions"]);
-    let audit = std::fs::read_to_string(bridge.path("audit.log")).unwrap();
+    let audit = eventually_some("the last change is audited", || {
+        let audit = std::fs::read_to_string(bridge.path("audit.log")).unwrap();
+        (audit.contains("IncrementalAlterConfigs") && audit.ends_with('\n')).then_some(audit)
+    });
     assert!(
         audit.contains("partitions: 2 -> 4")
             && audit.contains("retention.ms: 129600000 -> 43200000"),
@@ -53,6 +57,7 @@ fn a_change_toward_the_limit_is_allowed_and_a_namespace_has_limits_of_its_own() 
     assert_eq!([alter("retention.ms=604800000"), alter("retention.ms=-1")], [0, 44]);
 
     run(&bridge, "topics create logs.a -p 4").ok();
+    kafka.wait_until_served(&bridge.real("logs.a"));
     assert_eq!(kafka.setting(&bridge.real("logs.a"), "retention.ms"), "1209600000");
     assert_exit(run(&bridge, "topics create logs.b -p 2"), 1, &["max_partitions"]);
     run(&bridge, "topics create other -p 8").ok();
@@ -139,6 +144,7 @@ fn a_deleted_topic_is_no_refusal_a_crash_is_logged_as_one_and_a_stop_does_not_wa
     let id = wire.topic(ORDERS).topic_id;
     drop(reader);
     run(&bridge, "topics delete orders --yes --force").ok();
+    eventually("the broker has let go of it", || !kafka.topics().contains("orders"));
     assert_ne!(
         wire.call(13, &requests::fetch_by_id(id, 0, 0)).responses[0].partitions[0].error_code,
         0

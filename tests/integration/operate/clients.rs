@@ -48,7 +48,9 @@ fn refusals_of_different_clients_are_kept_apart_and_refused_connections_count() 
     bridge.wait_for_log(&["the config was reloaded", "listen.deny: unset -> "]);
     bridge.wire(Producer).expect_closed();
     eventually("it is counted", || bridge.metric("refusals_total", &[]) == 4.0);
-    assert!(listed(&bridge)[0]["message"].as_str().unwrap().contains("listen.deny"));
+    eventually("it is listed", || {
+        listed(&bridge)[0]["message"].as_str().unwrap().contains("listen.deny")
+    });
 }
 
 #[test]

@@ -7,7 +7,8 @@ use kafka_protocol::messages::{ApiVersionsRequest, MetadataRequest, MetadataResp
 use serde_json::Value;
 
 use super::{assert_exit, assert_row, column, json, pair, run, with_tls};
-use crate::harness::{Bridge, FakeBroker, Kafka, Ports, Producer, Reply, Run, rd};
+use crate::harness::{Bridge, FakeBroker, Kafka, Ports, Producer, Reply, Run, Wire, rd};
+use crate::security::pki;
 
 fn steps(check: &Value) -> Vec<Value> {
     column(&check["steps"], "/name")
@@ -31,6 +32,10 @@ fn every_step_to_a_secured_broker_is_timed_and_each_mistake_gets_its_fix() {
             bridge.path("broker.pem").display()
         ))
         .start();
+    // A JVM's first handshake is slow enough to pass the bridge's deadline on a busy machine.
+    let ca = bridge.path("certs/ca.pem").display().to_string();
+    let tcp = Wire::connect(&kafka.listener("SECURE")).stream;
+    assert!(pki::is_served(&mut pki::over(tcp, &ca, None)));
     let secure = format!("[[clusters]]\nbootstrap_servers = '{}'\n", kafka.listener("SECURE"));
     bridge.reconfigure(&secure);
     assert_exit(run(&bridge, "test-connection"), 1, &["demands TLS", "[clusters.tls]"]);

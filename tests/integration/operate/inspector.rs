@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::{assert_exit, assert_row, column, json, pair, run};
 use crate::harness::{
-    Bridge, INCIDENTS, Kafka, ORDERS, PATIENCE, Producer, Release, Run, Stage, numbered, rd,
+    Bridge, INCIDENTS, Kafka, ORDERS, PATIENCE, Producer, Release, Run, Stage, eventually_some,
+    numbered, rd,
 };
 
 fn values(findings: &Value) -> Vec<Value> {
@@ -96,7 +97,11 @@ fn payloads_stay_text_lag_shows_nothing_is_committed_and_it_is_audited() {
 
     assert_eq!(column(&json(&stage.bridge, "topics inspect orders")["groups"], "/name"), [group]);
     assert_eq!(stage.committed("billing", ORDERS), 1);
-    let audit = fs::read_to_string(stage.bridge.path("audit.log")).unwrap();
+    let audit = eventually_some("the last inspection is audited", || {
+        let audit = fs::read_to_string(stage.bridge.path("audit.log")).unwrap();
+        let count = audit.matches(r#""event":"inspect""#).count();
+        (count >= 3 && audit.ends_with('\n')).then_some(audit)
+    });
     let entries = audit.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     assert_eq!(entries.filter(|e| e["event"] == "inspect" && e["topic"] == ORDERS).count(), 3);
     assert!(!audit.contains("secret") && !stage.bridge.log().contains("secret"));

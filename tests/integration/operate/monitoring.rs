@@ -118,7 +118,7 @@ fn records_left_on_the_standby_after_an_outage_fire_an_alert_that_names_the_topi
     let (mut first, second) = (Kafka::builder().start(), Kafka::shared());
     let bridge = Bridge::on_pair(first.bootstrap(), second.bootstrap()).isolated();
     let bridge = bridge
-        .config("catalog.lag_interval = '1s'\nfailover = { after = '2s', failback_after = '1s' }")
+        .config("catalog.lag_interval = '1s'\nfailover = { after = '10s', failback_after = '1s' }")
         .start();
     run(&bridge, "topics create orders -p 2").ok();
     let prometheus = Prometheus::scraping(&bridge);

@@ -44,7 +44,7 @@ fn assert_each_reaches_its_broker(ports: &BTreeMap<i32, i32>) {
     }
 }
 
-/// Puts partition 0 on these brokers, and waits until one of them leads it.
+/// Puts partition 0 on these brokers, and waits until all of them have it and one leads it.
 fn move_to(stage: &Stage, topic: &str, brokers: &[i32]) {
     let replicas = brokers.iter().map(|id| BrokerId(*id)).collect();
     let partition = ReassignablePartition::default().with_replicas(Some(replicas));
@@ -56,7 +56,9 @@ fn move_to(stage: &Stage, topic: &str, brokers: &[i32]) {
         eventually("the leader has moved", || {
             let topic = Wire::connect(&stage.kafka.address(id)).topic(&stage.real(topic));
             let first = topic.partitions.iter().find(|p| p.partition_index == 0).unwrap();
-            first.replica_nodes.len() == brokers.len() && brokers.contains(&first.leader_id.0)
+            first.replica_nodes.len() == brokers.len()
+                && first.isr_nodes.len() == brokers.len()
+                && brokers.contains(&first.leader_id.0)
         });
     }
 }

@@ -26,6 +26,8 @@ fn large_batches_pass_whole_on_a_pair_and_one_over_a_limit_stores_nothing() {
         .unthrottled();
     let bridge = bridge.config("limits.max_message_size = '500 kB'").start();
     bridge.wire(Producer).create_topic(ORDERS, 1);
+    // A batch that is sent again would be counted again.
+    kafka.wait_until_served(&bridge.real("orders"));
     let values = [70_000, 100, 300_000, 490_000].map(noise);
     let producer = rd::producer(&bridge.bootstrap(Producer), &[("enable.idempotence", "true")]);
     values.iter().for_each(|value| rd::send(&producer, ORDERS, &[value]).unwrap());

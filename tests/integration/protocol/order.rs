@@ -132,7 +132,8 @@ fn look_ups_put_no_frame_on_the_clients_connection() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_produce_succeeds_after_the_broker_has_closed_an_idle_connection() {
-    let kafka = Kafka::builder().properties("connections.max.idle.ms=2000").start();
+    // A connection that waits for an answer is idle too, and a new broker's first ones are slow.
+    let kafka = Kafka::builder().properties("connections.max.idle.ms=10000").start();
     let stage = Stage::on(&kafka);
     let producer = rd::producer(&stage.bootstrap(), &[("enable.idempotence", "true")]);
     rd::send(&producer, INCIDENTS, &["before"]).unwrap();

@@ -149,7 +149,6 @@ fn users_change_under_a_running_bridge_even_while_its_config_is_broken() {
     user(&bridge, &["add", "changed", "--replace"], "new").ok();
     changed.expect_closed();
     reloaded(&mut bridge, |bridge| drop(user(bridge, &["add", "new"], PASSWORD).ok()));
-    bridge.get("/api/v1/status");
     plain(&bridge, &ca, None, "new");
 
     bridge.reconfigure("limits.retention = 'soon'");

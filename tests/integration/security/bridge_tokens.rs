@@ -97,7 +97,7 @@ fn keys_rotate_and_known_ones_outlast_the_issuer_and_a_reload() {
     assert_eq!(show(&mut wire, &issuer.token("{}")).0, 0);
     assert_eq!(show(&mut bridge.wire(Producer), &old).0, 58);
 
-    let soon = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 4;
+    let soon = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 10;
     assert_eq!(show(&mut wire, &issuer.token(&format!(r#"{{"exp":{soon}}}"#))).0, 0);
     eventually("the session ends", || wire.try_call(1, &MetadataRequest::default()).is_err());
     bridge.wait_for_log(&["token expired", "oauth:app"]);

@@ -106,6 +106,7 @@ pub fn assert_works(bridge: Bridge) {
     let created = bridge.request("POST", "/api/v1/topics", r#"{"name": "orders"}"#);
     assert!(created.status < 300, "{created:?}");
     let mut wire = bridge.wire(crate::harness::Producer);
+    kafka().wait_until_served(&bridge.real("orders"));
     wire.wait_for_topic("snc.acme.orders");
     assert_eq!(wire.produce("snc.acme.orders", 0, &["a-0", "a-1"]), 0);
     assert_eq!(wire.fetch("snc.acme.orders", 0, 0), Ok(numbered("a", 2)));

@@ -39,6 +39,8 @@ fn connections_share_one_token() {
     let endpoint = TokenEndpoint::start(&CA, 3600);
     let bridge = with(bridge_over_tls("SECURE"), &endpoint.login(&CA)).start();
     (0..10).for_each(|_| drop(bridge.wire(Producer).metadata()));
+    // The endpoint counts a token after it has sent it.
+    eventually("the token is counted", || endpoint.issued() > 0);
     assert_eq!(endpoint.issued(), 1);
 }
 

@@ -67,6 +67,8 @@ fn reloaded(bridge: &mut Bridge, change: impl FnOnce(&mut Bridge)) {
     let before = reloads(bridge);
     change(bridge);
     crate::harness::eventually("the config is reloaded", || reloads(bridge) > before);
+    // The line comes before the change is published, and the status waits for that.
+    bridge.get("/api/v1/status");
 }
 
 /// Searches all that a [`watched`] bridge shows, and `more`.

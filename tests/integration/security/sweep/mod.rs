@@ -49,7 +49,7 @@ fn target(label: &str) -> Target {
 /// A topic with a record, a group with an offset, and a transactional id with an epoch.
 fn furnish(owner: &mut TlsWire, label: &str) -> Target {
     let mut target = target(label);
-    owner.create_topic(&target.topic, 1);
+    owner.create_served_topic(&target.topic, 1);
     target.id = owner.topic(&target.topic).topic_id;
     assert_eq!(owner.produce(&target.topic, 0, &["private-record"]), 0);
     for (kind, key) in [(0, &target.group), (1, &target.transaction)] {
