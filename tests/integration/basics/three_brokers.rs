@@ -15,6 +15,10 @@ fn kafkas_own_tools_pass_the_hermes_recipe() {
     let tool = |name, range| Release::Current.tool(name, &bridge.bootstrap(range));
 
     tool("topics", Producer).args(["--create", "--topic", TOPIC]).run().ok();
+    // Each broker shows the topic in its own time, and the next tool may ask any of them.
+    for id in kafka.ids() {
+        Wire::connect(&kafka.address(id)).wait_for_topic("sn_streamconnect.orders");
+    }
     assert_eq!(tool("topics", Producer).arg("--list").run().ok(), format!("{TOPIC}\n"));
     assert_eq!(kafka.topics(), ["sn_streamconnect.orders".into()].into());
 

@@ -33,6 +33,9 @@ fn topics_and_configs(release: Release) {
     assert_eq!(topics, [INCIDENTS, "snc.acme.made", ORDERS]);
 
     run(&format!("configs --alter --topic {INCIDENTS} --add-config retention.ms=7200000"));
+    eventually("the broker shows the change", || {
+        stage.kafka.setting(&stage.real(INCIDENTS), "retention.ms") == "7200000"
+    });
     let configs = run("configs --describe --entity-type topics");
     assert!(configs.contains(INCIDENTS) && configs.contains("retention.ms=7200000"), "{configs}");
 

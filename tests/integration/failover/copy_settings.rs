@@ -2,7 +2,7 @@
 
 use kafka_protocol::messages::DeleteTopicsRequest;
 
-use super::{ORDERS, on_shared_pair, partitions};
+use super::{ORDERS, create_orders_on_both, on_shared_pair, partitions};
 use crate::harness::*;
 
 pub const DAY: &str = "86400000";
@@ -127,7 +127,7 @@ fn the_record_of_a_topic_that_is_gone_from_both_clusters_is_dropped() {
     let is_on_record = || {
         std::fs::read_to_string(bridge.path("state/state.json")).is_ok_and(|s| s.contains("orders"))
     };
-    bridge.wire(Producer).create_topic(ORDERS, 1);
+    create_orders_on_both(&bridge);
     eventually("the copies are on record", is_on_record);
     let delete = DeleteTopicsRequest::default()
         .with_topic_names(vec![requests::name(ORDERS)])

@@ -70,6 +70,11 @@ fn a_restart_during_an_outage_comes_back_on_the_second_cluster() {
     rd::stop_broker(&first, 1);
     bridge.wait_until_active("dcb");
     rd::produce(&bridge.bootstrap(Producer), ORDERS, &["before"]);
+    // Producers follow a switch before it is stored.
+    eventually("the switch is in the state topic", || {
+        let facts = rd::read_all(&second.bootstrap_servers(), "__hermes_bridge_state");
+        facts.iter().any(|fact| fact.starts_with(r#"{"activation":{"number":1,"#))
+    });
 
     // With this, only what the bridge remembers can put it on the second cluster.
     bridge.kill();

@@ -18,7 +18,7 @@ mod repointing;
 mod state_topic;
 pub mod unified;
 
-use crate::harness::{Bridge, Kafka, Run, eventually, eventually_some, unique};
+use crate::harness::{Bridge, Kafka, Run, eventually, eventually_some, rd, unique};
 
 const ORDERS: &str = "snc.acme.orders";
 
@@ -70,6 +70,20 @@ impl Bridge {
     fn switches(&self) -> u32 {
         self.metric("failovers_total", &[]) as u32
     }
+}
+
+/// With one partition. The bridge's answer waits for the copy for only a few seconds.
+fn create_orders_on_both(bridge: &Bridge) {
+    bridge.wire(crate::harness::Producer).create_topic(ORDERS, 1);
+    Kafka::shared_old().wire().wait_for_topic(&bridge.copy_of("orders"));
+}
+
+/// A bridge writes its state a moment after it is ready.
+#[track_caller]
+fn wait_until_shared(kafka: &Kafka, state_topic: &str, text: &str) {
+    eventually(&format!("the state topic holds {text}"), || {
+        rd::read_all(&kafka.bootstrap(), state_topic).iter().any(|value| value.contains(text))
+    });
 }
 
 /// Zero if the topic is missing.

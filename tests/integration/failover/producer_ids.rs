@@ -3,7 +3,7 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::InitProducerIdRequest;
 
-use super::{ORDERS, on_shared_pair};
+use super::{ORDERS, create_orders_on_both, on_shared_pair};
 use crate::harness::*;
 
 /// The consumer ranges then take writes, and pass producer ids as they are.
@@ -32,7 +32,7 @@ pub(super) fn send(bridge: &Bridge, range: Range, id: i64, sequence: i32, value:
 fn an_id_that_both_clusters_have_issued_loses_no_record() {
     let (first, second) = (Kafka::shared(), Kafka::shared_old());
     let bridge = on_shared_pair().config(OPEN).start();
-    bridge.wire(Producer).create_topic(ORDERS, 1);
+    create_orders_on_both(&bridge);
     let (mut wires, mut ids) = ([first.wire(), second.wire()], [-1, -2]);
     while ids[0] != ids[1] {
         let behind = usize::from(ids[1] < ids[0]);
@@ -56,7 +56,7 @@ fn an_id_that_both_clusters_have_issued_loses_no_record() {
 #[ignore = "needs real Kafka: use tests/run"]
 fn the_gap_in_a_sequence_after_the_switch_back_is_no_error() {
     let bridge = on_shared_pair().config(OPEN).start();
-    bridge.wire(Producer).create_topic(ORDERS, 1);
+    create_orders_on_both(&bridge);
 
     let id = new_id(&mut bridge.wire(Consumer1));
     let by_hand =

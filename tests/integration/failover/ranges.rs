@@ -6,7 +6,7 @@ use kafka_protocol::ResponseError as E;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, FindCoordinatorRequest};
 use rdkafka::producer::Producer as _;
 
-use super::{ORDERS, on_shared_pair};
+use super::{ORDERS, create_orders_on_both, on_shared_pair};
 use crate::harness::*;
 
 #[test]
@@ -54,7 +54,7 @@ fn reads_groups_and_transactions_are_sent_to_the_consumer_ranges() {
 #[ignore = "needs real Kafka: use tests/run"]
 fn the_producer_range_offers_what_both_releases_support_and_looks_the_same_on_both() {
     let bridge = on_shared_pair().start();
-    bridge.wire(Producer).create_topic(ORDERS, 1);
+    create_orders_on_both(&bridge);
     let newest = |mut wire: Wire| -> BTreeMap<i16, i16> {
         let offered = wire.call(0, &ApiVersionsRequest::default()).api_keys;
         offered.iter().map(|api| (api.api_key, api.max_version)).collect()

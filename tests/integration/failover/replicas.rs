@@ -1,6 +1,6 @@
 //! What replicas agree on through the state topic.
 
-use super::ORDERS;
+use super::{ORDERS, wait_until_shared};
 use crate::harness::*;
 
 /// Two replicas that are not started yet, on the shared cluster.
@@ -18,6 +18,8 @@ fn a_batch_that_is_sent_again_through_another_replica_after_a_re_point_is_stored
     kafka.create_topic(&blue, 1);
     kafka.create_topic(&green, 1);
     let [one, two] = replicas("").map(|bridge| bridge.aliases(&[("orders", &blue)]).start());
+    // A replica that reads the state topic only after the edit would take its own file for newer.
+    [&one, &two].iter().for_each(|bridge| bridge.wait_until_cluster("dca", true));
 
     // The second replica's own file is still the old one.
     one.set_aliases(&[("orders", &green)]);
@@ -65,10 +67,13 @@ fn a_consumer_on_one_replica_holds_a_re_point_on_the_other() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_new_replica_gives_a_broker_the_port_that_it_already_has() {
-    let [mut one, two] = replicas("");
+    let topic = unique("__state");
+    let [mut one, two] = replicas(&format!("replicas.topic = '{topic}'"));
     // Broker 1 would take slot 1 by itself, and keeps the slot that was once pinned.
     one.reconfigure("clusters = [{ broker_ports = { 1 = 5 } }]");
-    let (_one, two) = (one.start(), two.start());
+    let _one = one.start();
+    wait_until_shared(Kafka::shared(), &topic, r#""slots":{"1":5}"#);
+    let two = two.start();
     let brokers = two.wire(Producer).metadata().brokers;
     assert_eq!(brokers[0].port as u16, two.port(Producer, 5));
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rdkafka::producer::{BaseRecord, Producer as _};
 use serde_json::{Value, json};
 
-use super::{ORDERS, on_shared_pair};
+use super::{ORDERS, on_shared_pair, wait_until_shared};
 use crate::harness::*;
 
 /// A replica that is not started yet, and its state topic.
@@ -38,6 +38,19 @@ fn write(kafka: &Kafka, topic: &str, key: &str, value: Option<&str>) {
         (rd::producer(&kafka.bootstrap(), &[]), BaseRecord::<str, str>::to(topic).key(key));
     producer.send(BaseRecord { payload: value, ..record }).unwrap();
     producer.flush(PATIENCE).unwrap();
+}
+
+/// Each batch ends in a heartbeat, so a replica's second one in a row came with no other record.
+fn wait_until_both_are_idle(kafka: &Kafka, topic: &str) {
+    eventually("both replicas write only heartbeats", || {
+        let log = rd::read_partitions(&kafka.bootstrap(), topic, &[]).concat();
+        let mut beats = BTreeMap::<String, usize>::new();
+        for value in log.iter().rev().take_while(|value| value.starts_with(r#"{"beat""#)) {
+            let record: Value = serde_json::from_str(value).unwrap();
+            *beats.entry(record["beat"]["replica"].to_string()).or_default() += 1;
+        }
+        beats.values().filter(|count| **count >= 2).count() == 2
+    });
 }
 
 #[test]
@@ -88,6 +101,9 @@ fn ten_thousand_aliases_fit_a_default_topic_and_an_edit_writes_what_it_changes()
     let other = Bridge::on("").like(&bridge).start();
     let bridge = bridge.start();
     eventually("the other replica has them", || aliases(&other).len() == 10_000);
+    // It may have them from the second cluster, and each replica writes what the first one's lacks.
+    wait_until_shared(Kafka::shared(), &topic, "topic-9999");
+    wait_until_both_are_idle(Kafka::shared(), &topic);
     let written = || -> usize {
         let values = rd::read_all(&Kafka::shared().bootstrap(), &topic).into_iter();
         values.filter(|value| !value.starts_with(r#"{"beat""#)).map(|value| value.len()).sum()
@@ -161,6 +177,8 @@ fn a_record_that_cannot_be_read_stops_alias_changes_and_starts_until_it_is_delet
         let second = Bridge::on("").like(&bridge);
         (bridge.aliases(&[("a", "t1")]).start(), second)
     };
+    // The bridge's first write has this key too, and would replace the broken record.
+    wait_until_shared(kafka, &topic, r#""t1""#);
     let key = format!("1/snc.acme./{}/activation", bridge.real(""));
     write(kafka, &topic, &key, Some("{\"activation\":{\"number\":"));
     bridge.wait_for_warning("state_topic", &key);

@@ -10,7 +10,7 @@ use super::*;
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_member_that_has_sent_only_heartbeats_since_the_last_move_gets_the_new_partition() {
-    let bridge = bridge_on(Kafka::shared(), &[1, 1, 2]).start();
+    let bridge = bridge_on(Kafka::shared(), &[1, 1, 2]).start_serving();
     let settings = [("enable.auto.commit", "false"), ("heartbeat.interval.ms", "200")];
     let consumer = rd::consumer(&bridge.bootstrap(Producer), "quiet", &[ORDERS], &settings);
     assert_eq!(bridge.wire(Producer).produce(ORDERS, 0, &["first"]), 0);

@@ -40,6 +40,20 @@ impl Bridge {
         );
     }
 
+    /// A bridge is ready after its first probe, even if the new state topic took no write then. Its
+    /// alias is in force only after that write, and has its lease a moment later.
+    #[track_caller]
+    fn start_serving(self) -> Self {
+        let bridge = self.start();
+        bridge.wait_until_served();
+        bridge
+    }
+
+    #[track_caller]
+    fn wait_until_served(&self) {
+        eventually("the alias is served", || self.wire(Consumer1).fetch(ORDERS, 0, 0).is_ok());
+    }
+
     #[track_caller]
     fn wait_until_at(&self, number: usize) {
         eventually(&format!("the alias is served from v{number}"), || {

@@ -70,7 +70,7 @@ fn there_and_back(bridge: &Bridge) -> [i64; 3] {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_client_seeks_by_offset_and_by_time_also_after_a_restart() {
-    let mut bridge = bridge_on(Kafka::shared(), &[1, 1]).start();
+    let mut bridge = bridge_on(Kafka::shared(), &[1, 1]).start_serving();
     let times = there_and_back(&bridge);
     assert_eq!(Kafka::shared().wire().fetch(&bridge.version(0), 0, 0).unwrap(), ["a", "b", "e"]);
     for _ in 0..2 {
@@ -87,13 +87,14 @@ fn a_client_seeks_by_offset_and_by_time_also_after_a_restart() {
         assert_eq!([-2, -1, i64::MAX].map(|time| offset_at(&bridge, time)), [0, 5, -1]);
         assert_eq!(Vec::from_iter(wire.topics()), [ORDERS], "an old topic stays hidden");
         bridge.restart();
+        bridge.wait_until_served();
     }
 }
 
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn commits_are_real_on_the_cluster_and_a_rewind_outranks_a_later_offset() {
-    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start();
+    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start_serving();
     assert_eq!(commit(&mut bridge.wire(Producer), "early", -1, &[(0, 2)]), [0]);
     there_and_back(&bridge);
     let real = |group: &str| {
@@ -119,7 +120,7 @@ fn commits_are_real_on_the_cluster_and_a_rewind_outranks_a_later_offset() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn retention_removes_an_old_segment_under_a_reader_who_goes_on_with_the_next_record() {
-    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start();
+    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start_serving();
     there_and_back(&bridge);
     let mut reader = bridge.wire(Producer);
     assert_eq!(read(&mut reader, 0, 0).unwrap(), ["a", "b"]);
@@ -145,7 +146,7 @@ fn retention_removes_an_old_segment_under_a_reader_who_goes_on_with_the_next_rec
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn the_status_says_when_the_old_topic_can_go_and_a_group_on_latest_outlives_it() {
-    let bridge = bridge_on(Kafka::shared(), &[1, 2]).start();
+    let bridge = bridge_on(Kafka::shared(), &[1, 2]).start_serving();
     write(&bridge, &["a", "b"]);
     for (group, offset) in [("done", 2), ("slow", 1)] {
         assert_eq!(commit(&mut bridge.wire(Producer), group, -1, &[(0, offset)]), [0]);
@@ -196,7 +197,7 @@ fn aborted_transactions_and_compaction_gaps_in_old_segments_are_passed() {
     let compacted = ["cleanup.policy=compact", "segment.ms=100", "min.cleanable.dirty.ratio=0.001"];
     kafka.create_topic_with(&bridge.version(1), 1, 1, &compacted);
     [2, 3].into_iter().for_each(|number| kafka.create_topic(&bridge.version(number), 1));
-    let bridge = bridge.start();
+    let bridge = bridge.start_serving();
     let bootstrap = bridge.bootstrap(Producer);
     write(&bridge, &["first"]);
 
@@ -250,7 +251,7 @@ fn aborted_transactions_and_compaction_gaps_in_old_segments_are_passed() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_reader_below_a_dropped_segment_goes_on_at_the_start_of_the_log() {
-    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start();
+    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start_serving();
     write(&bridge, &["a", "b"]);
     bridge.move_to(1);
     write(&bridge, &["c", "d"]);
@@ -262,7 +263,7 @@ fn a_reader_below_a_dropped_segment_goes_on_at_the_start_of_the_log() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_deletion_past_the_end_deletes_nothing_and_a_repeated_partition_is_answered_once() {
-    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start();
+    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start_serving();
     there_and_back(&bridge);
     let mut wire = bridge.wire(Producer);
     assert_eq!(try_delete_before(&mut wire, ORDERS, 6), Err(E::OffsetOutOfRange.code()));
@@ -280,7 +281,7 @@ fn a_deletion_past_the_end_deletes_nothing_and_a_repeated_partition_is_answered_
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_reader_passes_the_end_of_an_old_segment_that_kafka_has_truncated() {
     let mut kafka = Kafka::builder().ids(&[1]).start();
-    let bridge = bridge_on(&kafka, &[1, 1]).start();
+    let bridge = bridge_on(&kafka, &[1, 1]).start_serving();
     let file = kafka.first_segment(1, &format!("{}-0", bridge.version(0)));
     write(&bridge, &["a"]);
     let length = file.metadata().unwrap().len();

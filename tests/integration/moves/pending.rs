@@ -21,7 +21,7 @@ impl Bridge {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_move_waits_for_a_topic_that_is_missing_or_too_small() {
-    let (kafka, bridge) = (Kafka::shared(), bridge_on(Kafka::shared(), &[2, 1]).start());
+    let (kafka, bridge) = (Kafka::shared(), bridge_on(Kafka::shared(), &[2, 1]).start_serving());
     let printed = bridge.alias_command(&format!("set orders {}", bridge.version(1))).ok();
     assert!(printed.contains("pending") && printed.contains("has fewer partitions"), "{printed}");
     bridge.point_at(2);
@@ -71,7 +71,7 @@ fn a_move_waits_for_the_state_topic_and_for_both_clusters() {
     let nobody = Ports::claim(1);
     let pair = on_shared_pair()
         .config(&format!("clusters = [{{}}, {{ bootstrap_servers = '{}' }}]", nobody.address(0)));
-    let pair = with_topics(pair, Kafka::shared(), &[1, 1]).start();
+    let pair = with_topics(pair, Kafka::shared(), &[1, 1]).start_serving();
     pair.point_at(1);
     pair.wait_for_reason("cluster dcb is down");
     assert_eq!(pair.wire(Producer).produce(ORDERS, 0, &["a"]), 0);
@@ -111,7 +111,7 @@ fn a_plain_name_moves_by_command_and_its_history_ends_only_by_force() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn an_alias_waits_for_a_topic_that_is_a_segment_of_another_name() {
-    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start();
+    let bridge = bridge_on(Kafka::shared(), &[1, 1]).start_serving();
     assert_eq!(bridge.wire(Producer).produce(ORDERS, 0, &["a"]), 0);
     let [old, new] = [0, 1].map(|number| bridge.version(number));
     let moved = format!("[[alias]]\nname = 'orders'\ntopic = '{new}'\ncontinuous = true\n");

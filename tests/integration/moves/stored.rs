@@ -15,8 +15,9 @@ fn format_of(bridge: &Bridge) -> Value {
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_move_waits_for_a_replica_of_format_1_and_then_raises_the_format() {
     let topic = unique("__state");
-    let mut bridge =
-        bridge_on(Kafka::shared(), &[1, 1]).config(&format!("replicas.topic = '{topic}'")).start();
+    let mut bridge = bridge_on(Kafka::shared(), &[1, 1])
+        .config(&format!("replicas.topic = '{topic}'"))
+        .start_serving();
     let producer = rd::producer(&Kafka::shared().bootstrap(), &[]);
     let key = format!("1/snc.acme./{}/beat/old", bridge.real(""));
     let beat = |count: u32, has_left: bool| {
@@ -43,7 +44,7 @@ fn a_move_waits_for_a_replica_of_format_1_and_then_raises_the_format() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_bridge_with_no_state_topic_does_not_serve_a_name_that_has_moved() {
-    let mut bridge = bridge_on(Kafka::shared(), &[1, 1, 1]).start();
+    let mut bridge = bridge_on(Kafka::shared(), &[1, 1, 1]).start_serving();
     bridge.move_to(1);
     bridge.stop().ok();
     let mut bridge = bridge.config("replicas.enabled = false").start();
@@ -51,8 +52,6 @@ fn a_bridge_with_no_state_topic_does_not_serve_a_name_that_has_moved() {
     assert!(bridge.get("/api/v1/refusals").body.contains("cannot read the state topic"));
     assert_eq!(bridge.wire(Producer).produce("snc.acme.v2", 0, &["a"]), 0);
     bridge.stop().ok();
-    assert_eq!(
-        bridge.config("replicas.enabled = true").start().wire(Producer).produce(ORDERS, 0, &["a"]),
-        0
-    );
+    let bridge = bridge.config("replicas.enabled = true").start_serving();
+    assert_eq!(bridge.wire(Producer).produce(ORDERS, 0, &["a"]), 0);
 }
