@@ -12,6 +12,7 @@ use kafka_protocol::messages::{DescribeConfigsRequest, IncrementalAlterConfigsRe
 use kafka_protocol::protocol::StrBytes;
 
 use super::cluster::{ClusterClient, check};
+use crate::clock;
 use crate::failover::ConfigChanges;
 use crate::topics::{ClusterTopic, TopicConfig};
 
@@ -31,7 +32,7 @@ pub(crate) async fn describe(
     topics: &[ClusterTopic],
     is_wanted: impl Fn(&str, bool) -> bool,
 ) -> anyhow::Result<HashMap<ClusterTopic, TopicConfig>> {
-    describe_keys(cluster, topics, None, is_wanted).await
+    describe_keys(cluster, topics, None, is_wanted).await.map(or_empty)
 }
 
 /// The same for a few keys, which the brokers pick.
@@ -41,7 +42,14 @@ pub(crate) async fn values(
     keys: &[&'static str],
 ) -> anyhow::Result<HashMap<ClusterTopic, TopicConfig>> {
     let keys = keys.iter().copied().map(StrBytes::from_static_str).collect();
-    describe_keys(cluster, topics, Some(keys), |_, _| true).await
+    describe_keys(cluster, topics, Some(keys), |_, _| true).await.map(or_empty)
+}
+
+/// Nothing for a topic that the broker does not know.
+pub(crate) type Described = HashMap<ClusterTopic, Option<TopicConfig>>;
+
+fn or_empty(described: Described) -> HashMap<ClusterTopic, TopicConfig> {
+    described.into_iter().map(|(topic, config)| (topic, config.unwrap_or_default())).collect()
 }
 
 async fn describe_keys(
@@ -49,7 +57,7 @@ async fn describe_keys(
     topics: &[ClusterTopic],
     keys: Option<Vec<StrBytes>>,
     is_wanted: impl Fn(&str, bool) -> bool,
-) -> anyhow::Result<HashMap<ClusterTopic, TopicConfig>> {
+) -> anyhow::Result<Described> {
     let mut all = HashMap::new();
     for some in Vec::from_iter(BTreeSet::from_iter(topics)).chunks(TOPICS_AT_ONCE) {
         let resources = some.iter().map(|topic| resource(TOPIC, topic.to_wire(), keys.clone()));
@@ -64,7 +72,8 @@ async fn describe_keys(
                 .filter(|c| is_wanted(&c.name, c.config_source == SET_ON_TOPIC));
             let config =
                 wanted.filter_map(|c| Some((c.name.to_string(), c.value.as_ref()?.to_string())));
-            all.insert(ClusterTopic::new(result.resource_name.to_string())?, config.collect());
+            let config = (result.error_code == 0).then(|| config.collect());
+            all.insert(ClusterTopic::new(result.resource_name.to_string())?, config);
         }
     }
     Ok(all)
@@ -76,6 +85,23 @@ pub(crate) async fn overrides(
     topics: &[ClusterTopic],
 ) -> anyhow::Result<HashMap<ClusterTopic, TopicConfig>> {
     describe(cluster, topics, |_, is_set_on_topic| is_set_on_topic).await
+}
+
+/// The same, with a wait for topics that the controller may have and the broker does not show yet.
+pub(crate) async fn overrides_once_known(
+    cluster: &ClusterClient,
+    topics: &[ClusterTopic],
+    longest: Duration,
+) -> anyhow::Result<Described> {
+    let end = clock::instant() + longest;
+    loop {
+        let all =
+            describe_keys(cluster, topics, None, |_, is_set_on_topic| is_set_on_topic).await?;
+        if all.values().all(Option::is_some) || clock::instant() >= end {
+            return Ok(all);
+        }
+        tokio::time::sleep(longest / 10).await;
+    }
 }
 
 /// A broker shows a change some time after the controller has made it. Gives the topics whose

@@ -20,6 +20,8 @@ pub(crate) enum Refusal {
     HiddenTopic { client_prefix: String },
     #[error("no topic is offered under this id")]
     UnknownTopicId,
+    #[error("the broker does not know the topic")]
+    UnknownTopic,
     #[error("Kafka's internal topics cannot be read, written or changed through the bridge")]
     InternalTopic,
     #[error("no `[[access]]` rule lets this client {0} the topic")]
@@ -131,6 +133,7 @@ impl Refusal {
             Self::BadName(_) => (E::InvalidTopicException, "bad_name"),
             Self::HiddenTopic { .. } => (E::TopicAuthorizationFailed, "hidden_topic"),
             Self::UnknownTopicId => (E::UnknownTopicId, "unknown_topic_id"),
+            Self::UnknownTopic => (E::UnknownTopicOrPartition, "unknown_topic"),
             Self::InternalTopic => (E::TopicAuthorizationFailed, "internal_topic"),
             Self::TopicDenied(_) => (E::TopicAuthorizationFailed, "access"),
             Self::GroupDenied => (E::GroupAuthorizationFailed, "access"),

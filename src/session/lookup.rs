@@ -97,8 +97,8 @@ pub(crate) struct LookupResult {
     pub synced: bool,
     /// Those of `to_create` that a limit forbids, and those of `deleted` whose copy stays.
     pub refused: HashMap<ClusterTopic, Refusal>,
-    /// A topic that does not exist has an empty config here.
-    pub configs: HashMap<ClusterTopic, TopicConfig>,
+    /// Nothing for a topic that the broker does not know.
+    pub configs: HashMap<ClusterTopic, Option<TopicConfig>>,
     pub producers: HashMap<(ClusterTopic, i32), Vec<ProducerState>>,
     /// Nothing if the coordinator did not say.
     pub member_topics: Option<Vec<String>>,

@@ -120,7 +120,8 @@ async fn look_up(control: &Control, cluster: usize, mut lookup: Lookup) -> Looku
 
     let client = control.client(cluster);
     // A topic that is left out is refused as unchecked.
-    found.configs = configs::overrides(&client, &lookup.configs).await.unwrap_or_default();
+    found.configs =
+        configs::overrides_once_known(&client, &lookup.configs, OPTIONAL).await.unwrap_or_default();
     if !lookup.producers.is_empty() {
         let asking = async {
             Some(Layout::of_partitions(&client, &lookup.producers).await.ok()?.producers().await)

@@ -265,7 +265,10 @@ fn own_settings<'a>(
         return Ok(None);
     }
     cx.want(|lookup| lookup.configs.push(topic.cluster.clone()));
-    cx.found.map(|found| found.configs.get(&topic.cluster).ok_or(Refusal::Unchecked)).transpose()
+    let Some(found) = cx.found else { return Ok(None) };
+    // The controller may know the topic, and would then take a change that nothing has checked.
+    let described = found.configs.get(&topic.cluster).ok_or(Refusal::Unchecked)?;
+    described.as_ref().map(Some).ok_or(Refusal::UnknownTopic)
 }
 
 /// A broker is named by its id, or by nothing for the cluster's defaults.

@@ -1,20 +1,22 @@
 //! `retention`.
 
 use kafka_protocol::messages::create_topics_request::CreatableTopicConfig;
+use kafka_protocol::messages::describe_configs_response::DescribeConfigsResult;
 use kafka_protocol::messages::{
-    AlterConfigsRequest, IncrementalAlterConfigsRequest, alter_configs_request as whole,
-    incremental_alter_configs_request as part,
+    AlterConfigsRequest, DescribeConfigsResponse, IncrementalAlterConfigsRequest,
+    alter_configs_request as whole, incremental_alter_configs_request as part,
 };
 
 use super::*;
 use crate::harness::requests::create_topic;
-use crate::harness::{Producer, Release, Run, Wire};
+use crate::harness::{FakeBroker, Producer, Release, Reply, Run, Wire};
 
 const SIZE: (&str, &str) = ("max.message.bytes", "2097152");
 const KEPT: (&str, &str) = ("retention.ms", "129600000");
 const LONGER: (&str, &str) = ("retention.ms", "129600001");
 const FOR_EVER: (&str, &str) = ("retention.ms", "-1");
 const COMPACT: (&str, &str) = ("cleanup.policy", "compact");
+const UNKNOWN_TOPIC: i16 = 3;
 const SET: i8 = 0;
 const DELETE: i8 = 1;
 const SUBTRACT: i8 = 3;
@@ -90,6 +92,7 @@ fn no_change_or_deletion_of_a_setting_lengthens_retention() {
     let wire = &mut bridge.wire(Producer);
     let key = ["limits.retention"];
     create(wire, "plain", &[]);
+    await_settings(&bridge.real("plain"), &[SIZE, KEPT]);
     assert_violation(change(wire, "plain", SET, LONGER), &key);
     assert_violation(change(wire, "plain", SET, FOR_EVER), &key);
     assert_violation(replace(wire, "plain", LONGER), &key);
@@ -105,11 +108,25 @@ fn no_change_or_deletion_of_a_setting_lengthens_retention() {
     await_settings(&bridge.real("plain"), &[SIZE, KEPT, other]);
 
     create(wire, "table", &[COMPACT, FOR_EVER]);
+    await_settings(&bridge.real("table"), &[SIZE, COMPACT, FOR_EVER]);
     assert_violation(change(wire, "table", SET, ("cleanup.policy", "delete")), &key);
     assert_violation(change(wire, "table", DELETE, COMPACT), &key);
     assert_violation(change(wire, "table", SUBTRACT, COMPACT), &key);
     assert_violation(replace(wire, "table", other), &key);
     await_settings(&bridge.real("table"), &[SIZE, COMPACT, FOR_EVER]);
+}
+
+#[test]
+fn a_topic_that_the_broker_does_not_show_yet_is_not_changed_unchecked() {
+    let broker = FakeBroker::start(&[]);
+    broker.on(|_: DescribeConfigsRequest, _| {
+        let unknown = DescribeConfigsResult::default().with_error_code(UNKNOWN_TOPIC);
+        let unknown = unknown.with_resource_type(TOPIC_RESOURCE).with_resource_name(text("table"));
+        Reply::With(DescribeConfigsResponse::default().with_results(vec![unknown]))
+    });
+    let bridge = Bridge::on(broker.bootstrap()).start();
+    let changed = change(&mut bridge.wire(Producer), "table", SET, ("cleanup.policy", "delete"));
+    assert_eq!((changed.0, broker.count::<IncrementalAlterConfigsRequest>()), (UNKNOWN_TOPIC, 0));
 }
 
 #[test]
