@@ -66,7 +66,7 @@ async fn sync_now(control: &Control, index: usize) -> Result<(), String> {
         }
         let seen: Vec<_> =
             listing?.topics.iter().filter_map(|t| topic_metadata(t, &before)).collect();
-        cluster.set_catalog(cluster.catalog.synced(&before, &seen, now));
+        cluster.sync(&before, seen, now);
         (cluster.last_sync, cluster.defaults) = (Some(now), defaults.unwrap_or(cluster.defaults));
         Ok(())
     })

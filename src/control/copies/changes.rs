@@ -85,10 +85,8 @@ pub(in crate::control) fn note_deleted(control: &Control, cluster: usize, topics
         return;
     }
     control.update(|state| {
-        state.clusters[cluster]
-            .forget(topics.iter().map(|topic| &*topic.cluster), clock::now().unix);
+        state.clusters[cluster].note_deleted(topics, clock::now().unix);
         for topic in topics {
-            state.clusters[cluster].reservations.forget(&topic.cluster);
             state.change_copies(&topic.pair_name, |record| {
                 record.made[cluster] = true;
                 // Or the other cluster would get a copy of a topic that is gone.

@@ -4,11 +4,16 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use uuid::Uuid;
+
 use crate::failover::Health;
 use crate::policy::PartitionReservations;
 use crate::routing::{Broker, BrokerAddr};
-use crate::topics::{Catalog, ClusterTopic, ShortName, TopicConfig, TopicMetadata};
+use crate::topics::{Catalog, ClusterTopic, ShortName, Topic, TopicConfig, TopicMetadata};
 use crate::view::Versions;
+
+/// For this many seconds, a broker that lags may still list a deleted topic.
+const LISTED_AFTER_DELETION: u64 = 60;
 
 #[derive(Default)]
 pub(crate) struct ClusterState {
@@ -22,6 +27,8 @@ pub(crate) struct ClusterState {
     /// The brokers' `num.partitions` and `default.replication.factor`.
     pub defaults: (i32, i16),
     pub catalog: Arc<Catalog>,
+    /// When topics were deleted through this replica. Kafka never gives an id to another topic.
+    deleted: HashMap<Uuid, u64>,
     pub reservations: Arc<PartitionReservations>,
     pub health: Health,
     /// Why the last probe failed.
@@ -76,9 +83,28 @@ impl ClusterState {
     pub fn learn(&mut self, seen: &[TopicMetadata], now: u64) {
         if !seen.is_empty() {
             let mut next = (*self.catalog).clone();
-            seen.iter().for_each(|seen| next.learn(seen, now));
+            seen.iter()
+                .filter(|seen| self.exists(seen, now))
+                .for_each(|seen| next.learn(seen, now));
             self.set_catalog(next);
         }
+    }
+
+    /// Takes a complete listing that was asked for when the catalog was `before`.
+    pub fn sync(&mut self, before: &Catalog, mut listing: Vec<TopicMetadata>, now: u64) {
+        listing.retain(|seen| self.exists(seen, now));
+        self.set_catalog(self.catalog.synced(before, &listing, now));
+    }
+
+    fn exists(&self, seen: &TopicMetadata, now: u64) -> bool {
+        self.deleted.get(&seen.id).is_none_or(|at| now.abs_diff(*at) >= LISTED_AFTER_DELETION)
+    }
+
+    pub fn note_deleted(&mut self, topics: &[Arc<Topic>], now: u64) {
+        self.deleted.retain(|_, at| now.abs_diff(*at) < LISTED_AFTER_DELETION);
+        self.deleted.extend(topics.iter().filter(|t| !t.id.is_nil()).map(|topic| (topic.id, now)));
+        self.forget(topics.iter().map(|topic| &*topic.cluster), now);
+        topics.iter().for_each(|topic| self.reservations.forget(&topic.cluster));
     }
 
     pub fn learn_configs(&mut self, configs: HashMap<ClusterTopic, TopicConfig>) {
@@ -103,7 +129,7 @@ impl ClusterState {
     }
 
     /// An equal catalog keeps its pointer, so that no snapshot is published for it.
-    pub fn set_catalog(&mut self, next: Catalog) {
+    fn set_catalog(&mut self, next: Catalog) {
         if next != *self.catalog {
             self.catalog = Arc::new(next);
         }

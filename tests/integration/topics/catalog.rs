@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use kafka_protocol::messages::{DeleteTopicsRequest, MetadataRequest};
+use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
+use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, MetadataRequest};
 use serde_json::json;
 
 use super::*;
@@ -43,6 +44,21 @@ fn the_catalog_follows_the_cluster_and_survives_a_restart() {
 
     kafka.create_topic(&bridge.real("fresh"), 1);
     rd::produce(&bridge.bootstrap(Producer), "snc.acme.fresh", &["with no sync"]);
+}
+
+#[test]
+fn a_deleted_topic_stays_inactive_while_a_broker_that_lags_still_lists_it() {
+    let broker = FakeBroker::start(&["a"]);
+    broker.on(|_: DeleteTopicsRequest, _| {
+        let deleted = DeletableTopicResult::default().with_name(Some(name("a")));
+        Reply::With(DeleteTopicsResponse::default().with_responses(vec![deleted]))
+    });
+    let bridge = Bridge::on(broker.bootstrap()).start();
+    let request = DeleteTopicsRequest::default().with_topic_names(vec![name("snc.acme.a")]);
+    assert_eq!(bridge.wire(Producer).call(5, &request).responses[0].error_code, 0);
+    bridge.wire(Producer).topic("snc.acme.a");
+    assert_eq!(rescan(&bridge), 200);
+    assert_eq!(rows(&bridge, "topics")[0]["active"], false);
 }
 
 #[test]
