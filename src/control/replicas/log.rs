@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use kafka_protocol::ResponseError as E;
 
-use crate::client::partitions::Layout;
+use crate::client::partitions::{Layout, Position};
 use crate::client::requests::{brokers_in, metadata_request};
 use crate::client::topics::{self, NewTopic};
 use crate::client::{BrokerError, ClusterClient, PartitionLog, check};
@@ -43,20 +43,29 @@ impl StateLog {
         deadline: Duration,
     ) -> anyhow::Result<Self> {
         let mut created = None::<Instant>;
+        let is_recent =
+            |at: Option<Instant>| at.is_some_and(|at| clock::instant() < at + PROPAGATION);
         loop {
             let response = cluster.call(&metadata_request(Some(vec![name.to_wire()]))).await?;
             let topic = response.topics.first().context("the broker's answer leaves it out")?;
             let partition = topic.partitions.iter().find(|p| p.partition_index == 0);
             let id = partition.map(|partition| partition.leader_id.0);
             if let Some(leader) = brokers_in(&response).into_iter().find(|b| Some(b.id) == id) {
+                let (pool, topic_name) = (cluster.pool.clone(), name.clone());
+                let log = PartitionLog {
+                    pool,
+                    leader: leader.addr,
+                    topic: topic_name,
+                    partition: 0,
+                    deadline,
+                };
+                // A broker lists itself as a new partition's leader before it serves it.
+                if is_recent(created) && log.offset(Position::Start.timestamp()).await.is_err() {
+                    tokio::time::sleep(PROPAGATION / 40).await;
+                    continue;
+                }
                 return Ok(Self {
-                    partition: PartitionLog {
-                        pool: cluster.pool.clone(),
-                        leader: leader.addr,
-                        topic: name.clone(),
-                        partition: 0,
-                        deadline,
-                    },
+                    partition: log,
                     id: topic.topic_id,
                     is_new: created.is_some(),
                     has_all_replicas: partition
@@ -69,9 +78,7 @@ impl StateLog {
                     create(cluster, name, default_replicas, send).await?;
                     created = Some(clock::instant());
                 }
-                Some(at) if (clock::instant() - at) < PROPAGATION => {
-                    tokio::time::sleep(PROPAGATION / 40).await
-                }
+                _ if is_recent(created) => tokio::time::sleep(PROPAGATION / 40).await,
                 _ if partition.is_some_and(|p| p.replica_nodes.len() == 1) => {
                     return Err(OnLostBroker.into());
                 }

@@ -27,10 +27,13 @@ fn readiness_of(state: &ControlState) -> Result<(), String> {
         Err("the bridge is stopping".into())
     } else if state.is_starting() {
         Err(state.unreadable_state().cloned().unwrap_or("the bridge is starting".into()))
-    } else if state.clusters.iter().any(|cluster| cluster.is_answering()) {
-        Ok(())
-    } else {
+    } else if !state.clusters.iter().any(|cluster| cluster.is_answering()) {
         Err(problems.next().unwrap_or("no cluster answers".into()))
+    } else if state.awaits_replicas {
+        // Clients are held until then.
+        Err("the bridge is starting, and has not read the state topic yet".into())
+    } else {
+        Ok(())
     }
 }
 
