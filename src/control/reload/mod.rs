@@ -22,8 +22,8 @@ use crate::config::{self, Config};
 use crate::topics::Alias;
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// Keeps a change of aliases within its second when the cluster is slow.
-const LOOK_BEHIND: Duration = Duration::from_millis(500);
+/// The longest that a slow cluster delays a move, or the removal of an alias that has consumers.
+const LOOK_BEHIND: Duration = Duration::from_secs(3);
 
 /// A config that has passed every step that can fail.
 struct Prepared {

@@ -291,6 +291,7 @@ pub(in crate::control) async fn delete_offsets(
     });
     let real = BTreeSet::from_iter(real);
     let (real, offsets) = (&Vec::from_iter(real), Offsets { control, group: &group });
+    let _no_write_in_between = group.writing.write().await;
     report(id, offsets.call(store, |group| async move { group.delete_offsets(real).await }).await);
 }
 

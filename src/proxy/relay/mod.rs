@@ -20,7 +20,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use futures_util::future::join;
+use futures_util::future::join3;
 use kafka_protocol::messages::ApiKey;
 
 use self::client::ClientHalf;
@@ -102,7 +102,6 @@ impl Relay {
     /// Frees all but the sockets and the registration, which stay until both peers have closed.
     fn into_closing(self) -> impl Future<Output = ()> {
         let Self { registration, mut client, upstream, session, .. } = self;
-        registration.set_epoch(None);
         let is_reset = client.should_retry && !session.has_been_answered();
         if !is_reset {
             client.close_in_order_from_now();
@@ -110,8 +109,12 @@ impl Relay {
         let client = client.socket.stream;
         let client =
             async move { if !is_reset { socket::close(client).await } else { drop(client) } };
-        let sockets = join(client, socket::close(upstream.socket.stream));
-        sockets.map(move |_| drop(registration))
+        // It is polled last, so a handover goes on only after both sockets have been shut.
+        let released = async move {
+            registration.set_epoch(None);
+            registration
+        };
+        join3(client, socket::close(upstream.socket.stream), released).map(drop)
     }
 
     fn poll(&mut self, cx: &mut Context) -> Poll<Stop> {
