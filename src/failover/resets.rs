@@ -4,9 +4,10 @@
 //! several consumers may share. A reset that ends early makes its consumer skip records, and one that
 //! ends late gives the others an old offset as the latest. So it ends on these signs alone:
 //!
-//! - A connection fetches from the offset that it was given itself. An answer may have been lost,
-//!   so another connection's Fetch says nothing.
-//! - The group commits the partition. This is for franz-go, which fetches on a connection of its own.
+//! - A connection fetches from the offset that it was given itself, while one group alone was
+//!   waiting. An answer may have been lost, so another connection's Fetch says nothing.
+//! - The group commits the partition. This is for groups that wait together, and for franz-go, which
+//!   fetches on a connection of its own.
 //! - Nothing happens for [`RESET_TIME`], though the partition has a leader.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,17 +41,16 @@ pub(crate) struct ResetKey {
 #[serde(rename_all = "snake_case")]
 enum Progress {
     Open,
-    /// Its Fetch may have counted for another group, which now needs this start. No commit ends it.
-    Shared,
-    Fetched,
+    /// A Fetch or a commit has shown that the client has its position.
+    Placed,
     Ended,
 }
 
 /// What a connection has seen of its client's resets in one partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum ResetSign {
-    Fetched,
-    Committed,
+    /// It has fetched or committed.
+    Placed,
     /// The client cannot ask for an offset yet.
     NoLeader,
 }
@@ -149,7 +149,7 @@ impl PendingReset {
 
     /// Whether nothing yet says that the client has its position.
     pub fn is_waiting_for(&self, partition: i32) -> bool {
-        self.progress(partition) < Progress::Fetched
+        self.progress(partition) < Progress::Placed
     }
 
     fn progress(&self, partition: i32) -> Progress {
@@ -167,6 +167,14 @@ impl PendingReset {
         }
     }
 
+    /// Ends the partitions that have come at least so far.
+    fn end(&mut self, least: Progress) {
+        let partitions = self.offsets.keys().filter(|index| self.progress(**index) >= least);
+        for partition in Vec::from_iter(partitions.copied()) {
+            self.advance(partition, Progress::Ended);
+        }
+    }
+
     fn renew(&mut self, renewals: u64) {
         self.steps = self.steps.saturating_add(renewals.saturating_sub(self.renewals));
         self.renewals = self.renewals.max(renewals);
@@ -177,61 +185,72 @@ impl ResetKey {
     fn find(self, resets: &Resets) -> Option<&PendingReset> {
         resets.get(&self.id).filter(|reset| reset.key(self.id) == self)
     }
+
+    fn change(self, resets: &mut Arc<Resets>, change: impl FnOnce(&mut PendingReset)) {
+        if let Some(reset) = Arc::make_mut(resets).get_mut(&self.id) {
+            change(reset);
+        }
+    }
 }
 
 /// Ends resets. It has the time at which this replica first saw each as it is now, since replicas'
 /// clocks are not compared.
 #[derive(Default)]
-pub(crate) struct ResetTracker(BTreeMap<(ResetKey, u64), Instant>);
+pub(crate) struct ResetTracker(BTreeMap<(ResetKey, u64), Seen>);
+
+struct Seen {
+    since: Instant,
+    /// Whether its cluster answered then. If not, the unified range answers in the cluster's place.
+    was_answering: bool,
+}
 
 impl ResetTracker {
     pub fn note(
         &self,
         resets: &mut Arc<Resets>,
-        (sign, keys, partition): (ResetSign, &[ResetKey], i32),
+        (sign, key, partition): (ResetSign, ResetKey, i32),
         now: Instant,
     ) {
-        let known = keys.iter().filter_map(|key| Some((*key, key.find(resets)?)));
-        let waiting = known.filter(|(_, reset)| reset.is_waiting_for(partition));
-        // A Fetch counts for one group. Whose it was is not known, so the lower starts stay.
-        let highest = waiting.clone().map(|(_, one)| (one.offsets[&partition], one.group)).max();
-        let changes = waiting.filter_map(|(key, reset)| {
-            let progress = match sign {
-                ResetSign::Fetched if highest?.1 != reset.group => Some(Progress::Shared),
-                ResetSign::Committed if reset.progress(partition) == Progress::Shared => {
-                    return None;
-                }
-                ResetSign::Fetched | ResetSign::Committed => Some(Progress::Fetched),
-                ResetSign::NoLeader if now < *self.0.get(&(key, reset.steps))? + RENEW_AFTER => {
-                    return None;
-                }
-                ResetSign::NoLeader => None,
-            };
-            Some((key.id, progress))
-        });
-        for (id, progress) in Vec::from_iter(changes) {
-            let Some(reset) = Arc::make_mut(resets).get_mut(&id) else { continue };
-            match progress {
-                Some(progress) => reset.advance(partition, progress),
-                None => reset.renew(reset.renewals.saturating_add(1)),
+        let Some(reset) = key.find(resets).filter(|own| own.is_waiting_for(partition)) else {
+            return;
+        };
+        let is_due = |seen: &Seen| now >= seen.since + RENEW_AFTER;
+        match sign {
+            ResetSign::Placed => key.change(resets, |own| own.advance(partition, Progress::Placed)),
+            ResetSign::NoLeader if self.0.get(&(key, reset.steps)).is_some_and(is_due) => {
+                key.change(resets, |own| own.renew(own.renewals.saturating_add(1)))
             }
+            ResetSign::NoLeader => {}
         }
     }
 
-    pub fn expire(&mut self, resets: &mut Arc<Resets>, now: Instant) {
+    /// A reset stays for a while after it is over, so that every replica sees its end.
+    pub fn expire(
+        &mut self,
+        resets: &mut Arc<Resets>,
+        is_answering: impl Fn(usize) -> bool,
+        now: Instant,
+    ) {
         self.0.retain(|(key, steps), _| key.find(resets).is_some_and(|own| own.steps == *steps));
+        let mut due = Vec::new();
         for (id, reset) in resets.iter() {
-            self.0.entry((reset.key(*id), reset.steps)).or_insert(now);
-        }
-        for ((key, _), since) in self.0.iter().filter(|(_, since)| now >= **since + AFTER_FETCH) {
-            let progress = resets[&key.id].progress.iter();
-            let fetched = progress.filter(|(_, progress)| **progress == Progress::Fetched);
-            for partition in Vec::from_iter(fetched.map(|(partition, _)| *partition)) {
-                let reset = Arc::make_mut(resets).get_mut(&key.id);
-                reset.into_iter().for_each(|reset| reset.advance(partition, Progress::Ended));
+            let (key, answers) = (reset.key(*id), is_answering(reset.cluster));
+            let new = Seen { since: now, was_answering: answers };
+            let seen = self.0.entry((key, reset.steps)).or_insert(new);
+            let is_placed = || reset.progress.values().any(|own| *own == Progress::Placed);
+            if now >= seen.since + AFTER_FETCH && !reset.is_over() && is_placed() {
+                due.push((key, Progress::Placed));
+            } else if seen.was_answering && !answers && !reset.is_over() {
+                // The client cannot ask, and is to have nearly all of its time once it can.
+                seen.since = seen.since.max(now.checked_sub(AFTER_FETCH).unwrap_or(now));
+            } else if now >= seen.since + RESET_TIME {
+                due.push((key, Progress::Open));
             }
-            if now >= *since + RESET_TIME {
-                Arc::make_mut(resets).remove(&key.id);
+        }
+        for (key, least) in due {
+            match resets[&key.id].is_over() {
+                true => drop(Arc::make_mut(resets).remove(&key.id)),
+                false => key.change(resets, |reset| reset.end(least)),
             }
         }
     }
@@ -243,8 +262,9 @@ pub(crate) struct ResetAnswers(BTreeMap<ResetKey, Answers>);
 
 #[derive(Default)]
 struct Answers {
-    /// The last two of each partition, as sarama asks for both ends.
-    given: BTreeMap<i32, [i64; 2]>,
+    /// The last two of each partition, as sarama asks for both ends. Nothing once it has been
+    /// answered while several groups were waiting.
+    given: BTreeMap<i32, Option<[i64; 2]>>,
     /// The partitions that it has fetched from since, and so needs no start for.
     fetched: BTreeSet<i32>,
 }
@@ -262,20 +282,23 @@ impl ResetAnswers {
     }
 
     pub fn note_answer(&mut self, own: &OwnResets, partition: i32, offset: i64) {
-        for (key, _) in Vec::from_iter(self.open(own, partition).copied()) {
-            let given =
-                self.0.entry(key).or_default().given.entry(partition).or_insert([offset; 2]);
-            *given = [offset, given[0]];
+        let open = Vec::from_iter(self.open(own, partition).copied());
+        let waiting = open.iter().filter(|(_, reset)| reset.is_waiting_for(partition));
+        let is_one_group = BTreeSet::from_iter(waiting.map(|(_, reset)| reset.group)).len() <= 1;
+        for (key, _) in open {
+            let answers = self.0.entry(key).or_default();
+            let given = answers.given.entry(partition).or_insert(Some([offset; 2]));
+            *given = given.filter(|_| is_one_group).map(|[last, _]| [offset, last]);
         }
     }
 
-    /// Gives the resets that the Fetch may be for.
+    /// Gives the resets that the Fetch is for.
     pub fn note_fetch(&mut self, own: &OwnResets, partition: i32, offset: i64) -> Vec<ResetKey> {
         let is_answered = |key: &ResetKey| {
             self.0.get_mut(key).is_some_and(|answers| {
                 let given = answers.given.remove(&partition);
                 answers.fetched.extend(given.map(|_| partition));
-                given.is_some_and(|given| given.contains(&offset))
+                given.flatten().is_some_and(|given| given.contains(&offset))
             })
         };
         own.iter().map(|(key, _)| *key).filter(is_answered).collect()

@@ -158,7 +158,8 @@ impl ReplicatedState {
             Some(StateRecord::Start { group, topic, .. }) => {
                 Arc::make_mut(&mut self.starts).remove(group, &topic)
             }
-            Some(StateRecord::Reset { id, .. }) => {
+            // The deletion may be late, and the client may have asked again since.
+            Some(StateRecord::Reset { id, reset }) if reset.is_over() => {
                 drop(Arc::make_mut(&mut self.resets).remove(&id))
             }
             _ => {}

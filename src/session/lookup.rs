@@ -117,6 +117,6 @@ pub(crate) enum Hint {
     Used(ClusterTopic),
     /// A group, as the cluster names it, uses the unified range.
     UnifiedGroup(String),
-    /// With the connection, since two consumers' Fetches count twice.
-    Reset { sign: ResetSign, resets: Vec<ResetKey>, partition: i32, connection: u64 },
+    /// What a connection has seen of a pending reset.
+    Reset { sign: ResetSign, reset: ResetKey, partition: i32 },
 }

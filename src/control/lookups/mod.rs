@@ -50,9 +50,9 @@ fn take_hints(control: &Control, hints: impl IntoIterator<Item = (usize, Hint)>)
                 Hint::Stale => control.syncs[cluster].wanted.notify_one(),
                 Hint::Used(pair_name) => state.change_copies(&pair_name, |_| {}),
                 Hint::UnifiedGroup(id) => drop(control.unified_groups.get(&id, true)),
-                Hint::Reset { sign, resets, partition, .. } => state.reset_tracker.note(
+                Hint::Reset { sign, reset, partition } => state.reset_tracker.note(
                     &mut state.shared.resets,
-                    (sign, &resets, partition),
+                    (sign, reset, partition),
                     clock::instant(),
                 ),
             }

@@ -140,7 +140,9 @@ impl ControlState {
                 .into_iter()
                 .for_each(|names| self.peers.set_own_holds(names));
             self.shared.expire(now.unix);
-            self.reset_tracker.expire(&mut self.shared.resets, now.instant);
+            let is_answering =
+                |on: usize| self.clusters.get(on).is_none_or(ClusterState::is_answering);
+            self.reset_tracker.expire(&mut self.shared.resets, is_answering, now.instant);
             self.step_aliases(now);
             self.assign_ports();
         } else {

@@ -4,14 +4,19 @@ use super::*;
 struct Replica {
     resets: Arc<Resets>,
     tracker: ResetTracker,
+    is_cluster_up: bool,
     now: Instant,
 }
 
 impl Replica {
     /// With each group's start.
     fn with(starts: &[i64]) -> Self {
-        let mut replica =
-            Self { resets: Arc::default(), tracker: ResetTracker::default(), now: Instant::now() };
+        let mut replica = Self {
+            resets: Arc::default(),
+            tracker: ResetTracker::default(),
+            is_cluster_up: true,
+            now: Instant::now(),
+        };
         starts.iter().for_each(|start| replica.ask(*start));
         replica
     }
@@ -39,8 +44,9 @@ impl Replica {
     }
 
     fn fetch(&mut self, connection: &mut ResetAnswers, partition: i32, offset: i64) {
-        let keys = connection.note_fetch(&self.own(), partition, offset);
-        self.tracker.note(&mut self.resets, (ResetSign::Fetched, &keys, partition), self.now);
+        for key in connection.note_fetch(&self.own(), partition, offset) {
+            self.tracker.note(&mut self.resets, (ResetSign::Placed, key, partition), self.now);
+        }
         self.wait(Duration::ZERO);
     }
 
@@ -54,14 +60,15 @@ impl Replica {
 
     fn note(&mut self, sign: ResetSign, start: i64) {
         let of_group = self.own().into_iter().filter(|(_, one)| one.group.0 == start as u64);
-        let keys = Vec::from_iter(of_group.map(|(key, _)| key));
-        self.tracker.note(&mut self.resets, (sign, &keys, 0), self.now);
+        for key in Vec::from_iter(of_group.map(|(key, _)| key)) {
+            self.tracker.note(&mut self.resets, (sign, key, 0), self.now);
+        }
         self.wait(Duration::ZERO);
     }
 
     fn wait(&mut self, time: Duration) {
         self.now += time;
-        self.tracker.expire(&mut self.resets, self.now);
+        self.tracker.expire(&mut self.resets, |_| self.is_cluster_up, self.now);
     }
 }
 
@@ -93,22 +100,18 @@ fn a_group_that_asks_just_after_another_consumer_gets_its_start_and_a_new_group_
 }
 
 #[test]
-fn a_fetch_counts_for_one_group_and_the_lower_start_stays_through_its_commit() {
-    let mut replica = Replica::with(&[5, 9]);
-    assert_eq!(replica.reset(0), 5);
-    replica.note(ResetSign::Committed, 5);
-    replica.wait(AFTER_FETCH);
-    assert_eq!(replica.reset(0), 5);
-    replica.wait(AFTER_FETCH);
-    assert_eq!(replica.shown(0), 100);
-}
-
-#[test]
-fn a_commit_ends_its_group_s_reset() {
-    let mut replica = Replica::with(&[5, 9]);
-    replica.note(ResetSign::Committed, 5);
+fn groups_that_wait_together_each_keep_their_start_until_they_commit() {
+    let (mut replica, first) = (Replica::with(&[5, 9]), &mut ResetAnswers::default());
+    assert_eq!([replica.reset(0), replica.reset(0), replica.latest(first, 0)], [5; 3]);
+    replica.note(ResetSign::Placed, 5);
+    replica.latest(first, 0);
+    replica.fetch(first, 0, 5);
+    assert_eq!(replica.latest(first, 0), 100);
     replica.wait(AFTER_FETCH);
     assert_eq!([0, 1].map(|partition| replica.shown(partition)), [9, 5]);
+    replica.note(ResetSign::Placed, 9);
+    replica.wait(AFTER_FETCH);
+    assert_eq!(replica.shown(0), 100);
 }
 
 #[test]
@@ -130,7 +133,20 @@ fn a_reset_lasts_while_its_partition_has_no_leader() {
     }
     assert_eq!(replica.shown(0), 9);
     replica.wait(RESET_TIME);
+    assert_eq!(replica.shown(0), 100);
+    [Duration::ZERO, RESET_TIME].into_iter().for_each(|time| replica.wait(time));
     assert!(replica.resets.is_empty());
+}
+
+#[test]
+fn a_reset_outlasts_an_outage_that_began_after_it() {
+    let mut replica = Replica::with(&[9]);
+    replica.is_cluster_up = false;
+    replica.ask(5);
+    replica.wait(RESET_TIME * 10);
+    replica.is_cluster_up = true;
+    replica.wait(RESET_TIME / 2);
+    assert_eq!(replica.shown(0), 9);
 }
 
 #[test]

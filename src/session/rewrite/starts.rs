@@ -124,7 +124,7 @@ pub(super) fn note_fetches(cx: &mut Context, topic: &Topic, partitions: &[FetchP
     for asked in partitions {
         let Twin { partition, cluster } = cx.view.twin_of(asked.partition);
         let keys = cx.state.reset_answers.note_fetch(&own[cluster], partition, asked.fetch_offset);
-        hint(cx, ResetSign::Fetched, keys, partition);
+        hint(cx, ResetSign::Placed, keys, partition);
     }
 }
 
@@ -139,7 +139,7 @@ pub(super) fn note_commits(cx: &mut Context, response: &OffsetCommitResponse) {
         own.iter_mut().for_each(|own| own.retain(|(_, one)| Some(one.group) == cx.request.group));
         for answer in entry.partitions.iter().filter(|answer| answer.error_code == 0) {
             let Twin { partition, cluster } = cx.view.twin_of(answer.partition_index);
-            hint(cx, ResetSign::Committed, waiting(&own[cluster], partition), partition);
+            hint(cx, ResetSign::Placed, waiting(&own[cluster], partition), partition);
         }
     }
 }
@@ -159,10 +159,8 @@ fn waiting(own: &[(ResetKey, &PendingReset)], partition: i32) -> Vec<ResetKey> {
 }
 
 fn hint(cx: &mut Context, sign: ResetSign, resets: Vec<ResetKey>, partition: i32) {
-    if !resets.is_empty() {
-        let connection = cx.state.connection.0;
-        cx.events.push(Event::Hint(Hint::Reset { sign, resets, partition, connection }));
-    }
+    let hints = resets.into_iter().map(|reset| Hint::Reset { sign, reset, partition });
+    cx.events.extend(hints.map(Event::Hint));
 }
 
 fn resets<'a>(
