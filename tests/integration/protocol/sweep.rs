@@ -277,7 +277,7 @@ impl Rig {
 
     /// Gives the client's answer, and the mapped values that reached the broker if any request did.
     fn exchange<'a>(
-        &self,
+        &mut self,
         api: &'a Api,
         [sent, answer]: [&Cast; 2],
     ) -> (Values<'a>, Option<BTreeMap<String, Vec<String>>>) {
@@ -294,15 +294,15 @@ impl Rig {
             assert!(!text.contains("snc.") && !text.contains(REFUSED[1]), "{api} sends {text}");
             mapped
         });
-        // The broker has not really deleted them.
+        // The broker has not really deleted them, and a running bridge would take that for its lag.
         if api.key == ApiKey::DeleteTopics {
-            self.bridge.wire(Producer).metadata();
+            self.bridge.restart();
         }
         (answers, forwarded)
     }
 
     /// Calls `check` with each API, and this rig's casts for each kind of resource.
-    fn each(&mut self, check: impl Fn(&Self, &Api)) {
+    fn each(&mut self, check: impl Fn(&mut Self, &Api)) {
         for api in Api::offered(&mut self.bridge.wire(Producer)) {
             for &resource_type in api.resource_types() {
                 self.shown.resource_type = resource_type;
@@ -339,7 +339,7 @@ fn every_name_id_and_address_in_kafkas_schemas_is_mapped_both_ways() {
             // Messages about some errors are kept, and others are dropped.
             for error_code in [0, 42] {
                 let answer = Cast { error_code, ..rig.real.and(&rig.hidden) };
-                let (answers, forwarded) = rig.exchange(api, [&rig.shown, &answer]);
+                let (answers, forwarded) = rig.exchange(api, [&rig.shown.clone(), &answer]);
                 assert_eq!(forwarded.as_ref(), Some(&expected), "{api}");
                 let mut shown = rig.shown.expected(&api.response);
                 // This version lists telemetry subscriptions only.
