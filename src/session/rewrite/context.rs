@@ -296,13 +296,17 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// If not, the frame waits: the name is about to be re-pointed.
-    pub(super) fn may_begin_to_hold(&mut self, topic: &Topic) -> bool {
-        let is_sealed = self.latest.routing.unsettled.sealed.covers(topic.short());
-        if is_sealed {
+    /// Has the frame wait if the name is about to be re-pointed.
+    pub(super) fn await_seal(&mut self, topic: &Topic) {
+        if self.latest.routing.unsettled.sealed.covers(topic.short()) {
             self.want(|lookup| lookup.barrier = true);
         }
-        !is_sealed
+    }
+
+    /// If not, the frame waits.
+    pub(super) fn may_begin_to_hold(&mut self, topic: &Topic) -> bool {
+        self.await_seal(topic);
+        !self.latest.routing.unsettled.sealed.covers(topic.short())
     }
 
     pub(super) fn count(

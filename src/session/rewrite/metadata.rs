@@ -36,12 +36,21 @@ impl Rewrite for MetadataRequest {
         cx.request.upstream_version = cx.version.max(FIRST_WITH_FLAG);
         let nameless = cx.version >= 12;
         if let Some(topics) = &mut self.topics {
-            local.topics = topics::admit(cx, topics, Right::Describe, &Ok(()), |entry, why| {
-                MetadataResponseTopic::default()
-                    .with_name(entry.name.clone().or_else(|| (!nameless).then(Default::default)))
-                    .with_topic_id(entry.topic_id)
-                    .with_error_code(why.code())
-            });
+            // The replica that moves a name closes its connections first. Their clients ask here at
+            // once, and franz-go would keep the old topic's partition count for five minutes.
+            let wait = |cx: &mut Context, _: &mut MetadataRequestTopic, topic: &Arc<Topic>| {
+                cx.await_seal(topic);
+                Ok(())
+            };
+            local.topics =
+                topics::admit_if(cx, topics, Right::Describe, &Ok(()), wait, |entry, why| {
+                    MetadataResponseTopic::default()
+                        .with_name(
+                            entry.name.clone().or_else(|| (!nameless).then(Default::default)),
+                        )
+                        .with_topic_id(entry.topic_id)
+                        .with_error_code(why.code())
+                });
         }
         Verdict::Forward
     }

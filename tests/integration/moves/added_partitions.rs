@@ -45,3 +45,24 @@ fn a_connection_that_was_shown_fewer_partitions_is_closed_and_others_stay() {
     eventually("the connection is closed", || asked.try_call(12, &brokers).is_err());
     assert_eq!(other.topic(ORDERS).partitions.len(), 2);
 }
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn a_client_that_asks_just_before_a_move_is_shown_the_new_count() {
+    let state = unique("__state");
+    let one = bridge_on(Kafka::shared(), &[1, 2]).config(&format!("replicas.topic = '{state}'"));
+    let two = Bridge::on("").like(&one);
+    two.point_at(0);
+    let (one, two) = (one.start_serving(), two.start_serving());
+    eventually("both know each other", || one.get("/api/v1/status").json()["replicas"] == 2);
+
+    // The move now waits for some seconds after it has been announced.
+    two.signal("STOP");
+    one.point_at(1);
+    eventually("the move is announced", || {
+        let log = rd::read_all(&Kafka::shared().bootstrap(), &state);
+        log.iter().any(|record| record.contains(r#""sealed":["orders"]"#))
+    });
+    assert_eq!(one.wire(Producer).topic(ORDERS).partitions.len(), 2);
+    two.signal("CONT");
+}
