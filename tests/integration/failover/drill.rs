@@ -19,6 +19,7 @@ const FIRST_IDS: [i32; 3] = [1, 2, 3];
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn no_acknowledged_record_is_lost_in_any_outage() {
+    let _turn = Turn::take();
     let (mut first, second) = std::thread::scope(|scope| {
         let second = scope.spawn(|| Kafka::builder().ids(&[1005]).start());
         (Kafka::builder().ids(&FIRST_IDS).start(), second.join().unwrap())

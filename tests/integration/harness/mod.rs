@@ -25,6 +25,7 @@ pub mod rd;
 mod reader;
 pub mod requests;
 mod stage;
+mod turn;
 mod wait;
 mod wire;
 
@@ -39,5 +40,6 @@ pub use process::{Output, Process, Run, scratch_dir, unique};
 pub use programs::{Client, Release, cache_dir};
 pub use reader::Reader;
 pub use stage::{INCIDENTS, ORDERS, Stage, assert_no_leak};
+pub use turn::Turn;
 pub use wait::{PATIENCE, eventually, eventually_some, within};
 pub use wire::{Wire, decode};

@@ -148,6 +148,7 @@ fn stored_on(kafka: &Kafka, bridge: &Bridge, prefix: &str) -> Vec<String> {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn five_moves_skip_nothing_repeat_nothing_and_keep_the_order() {
+    let _turn = Turn::take();
     let bridge = bridge_on(Kafka::shared(), &PARTITIONS).start();
     let mut drill = Drill::start(&bridge.bootstrap(Producer), true);
     for number in MOVES {
@@ -161,6 +162,7 @@ fn five_moves_skip_nothing_repeat_nothing_and_keep_the_order() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_bridge_that_is_killed_at_any_step_and_loses_its_disk_completes_the_move() {
+    let _turn = Turn::take();
     let mut bridge = bridge_on(Kafka::shared(), &PARTITIONS).start();
     let mut drill = Drill::start(&bridge.bootstrap(Producer), true);
     let changes = |bridge: &Bridge| bridge.log().matches("aliases changed").count();
@@ -190,6 +192,7 @@ fn a_bridge_that_is_killed_at_any_step_and_loses_its_disk_completes_the_move() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn a_frozen_replica_acknowledges_nothing_behind_the_cut() {
+    let _turn = Turn::take();
     let one = bridge_on(Kafka::shared(), &PARTITIONS).config("listen.bind = '127.0.0.2'").start();
     let two = Bridge::on("a:1").like(&one).ports_of(&one).config("listen.bind = '127.0.0.3'");
     two.point_at(0);
@@ -214,6 +217,7 @@ fn a_frozen_replica_acknowledges_nothing_behind_the_cut() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn both_clusters_of_a_pair_move_under_the_unified_range() {
+    let _turn = Turn::take();
     let bridge = with_topics(on_shared_pair().unified(), Kafka::shared(), &PARTITIONS).start();
     Kafka::shared_old().wire().wait_for_topic(&format!("dcb.{}", bridge.version(0)));
     let mut drill = Drill::start(&bridge.bootstrap(Unified), false);

@@ -127,6 +127,7 @@ impl Drill {
 
 /// `DRILL_BROKERS=3` gives each cluster three brokers.
 fn drill(replicas: usize) {
+    let _turn = Turn::take();
     let brokers = std::env::var("DRILL_BROKERS").map_or(1, |count| count.parse().unwrap());
     let mut clusters = std::thread::scope(|scope| {
         let start = |first: i32| {
@@ -201,6 +202,7 @@ fn every_group_reads_every_record_through_two_replicas() {
 #[test]
 #[ignore = "needs real Kafka: use tests/run"]
 fn groups_read_on_when_one_cluster_returns_as_the_other_fails() {
+    let _turn = Turn::take();
     let mut clusters = [1, 3].map(|id| Kafka::builder().ids(&[id]).start());
     let bridge = Bridge::on_pair(clusters[0].bootstrap(), clusters[1].bootstrap());
     let bridge = bridge.config(TIMES).unified().start();
