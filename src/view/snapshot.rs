@@ -77,6 +77,8 @@ pub(crate) struct RoutingSnapshot {
     /// One or two, in the config's order.
     pub clusters: Vec<ClusterView>,
     pub activation: Activation,
+    /// When this replica last saw the activation lead to another cluster.
+    pub switched_at: Option<Instant>,
     pub copies: Arc<Copies>,
     pub starts: Arc<GroupStarts>,
     pub resets: Arc<Resets>,

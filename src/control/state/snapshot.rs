@@ -47,6 +47,10 @@ pub(super) fn next(
         quotas: quotas.changed_to(&config.rates, now).map_or(quotas, Arc::new),
         clusters: views.collect(),
         activation: shared.activation,
+        switched_at: before.and_then(|before| {
+            let is_same = before.activation.cluster == shared.activation.cluster;
+            if is_same { before.switched_at } else { Some(now) }
+        }),
         copies: shared.copies.clone(),
         starts: shared.starts.clone(),
         resets: shared.resets.clone(),

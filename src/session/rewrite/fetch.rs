@@ -13,7 +13,7 @@ use super::fetch_session::FetchSession;
 use super::nodes::readdress_hints;
 use super::topics::{each, entries};
 use super::verdict::{Rewrite, Verdict};
-use super::{side, starts, topics};
+use super::{side, starts, topics, twins};
 use crate::kafka::batch::batches;
 use crate::policy::{Refusal, Right};
 use crate::throttle::Direction;
@@ -51,7 +51,7 @@ impl Rewrite for FetchRequest {
         (self.replica_id, self.replica_state) = ((-1).into(), Default::default());
         let id_check = refusal.map_or(Ok(()), Err);
 
-        if cx.view.is_idle() && !is_incremental {
+        if (cx.view.is_idle() || twins::awaits_coordinator(cx)) && !is_incremental {
             cx.long_poll(self.max_wait_ms);
             for entry in &mut self.topics {
                 let refusal =

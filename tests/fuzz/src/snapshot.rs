@@ -62,6 +62,7 @@ pub fn snapshot(clusters: usize, passthrough: bool) -> RoutingSnapshot {
         quotas: Quotas::default().changed_to(&config.rates, Instant::now()).unwrap().into(),
         clusters: vec![view; clusters],
         activation: Default::default(),
+        switched_at: None,
         copies: Arc::default(),
         starts: Arc::default(),
         resets: Arc::default(),

@@ -146,3 +146,17 @@ fn a_placeholder_of_a_partition_that_does_not_exist_is_not_resolved() {
         [Err(kafka_protocol::ResponseError::OffsetOutOfRange.code()), Ok(Vec::new())]
     );
 }
+
+#[test]
+#[ignore = "needs real Kafka: use tests/run"]
+fn java_gets_no_records_until_its_next_heartbeat_after_a_switch_is_due() {
+    let bridge = start("");
+    store(&bridge, &["first"], &["second"]);
+    let began = std::time::Instant::now();
+    bridge.fail_over("dcb");
+    let mut java = bridge.wire(Unified);
+    let hello = ApiVersionsRequest::default().with_client_software_name(text("apache-kafka-java"));
+    assert_eq!(java.call(3, &hello.with_client_software_version(text("4.4.0"))).error_code, 0);
+    assert_eq!(read(&mut java, 1, 0).unwrap(), ["second"]);
+    assert!(began.elapsed().as_secs() >= 6);
+}
