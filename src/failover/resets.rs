@@ -76,6 +76,10 @@ pub(crate) struct PendingReset {
     progress: BTreeMap<i32, Progress>,
     #[serde(default)]
     renewals: u64,
+    /// Whether it was made while its cluster was down, and so the unified range answers in the
+    /// cluster's place. Any other reset has to outlast an outage.
+    #[serde(default)]
+    pub is_from_outage: bool,
 }
 
 impl PendingReset {
@@ -105,6 +109,7 @@ impl PendingReset {
             offsets,
             progress,
             renewals: 0,
+            is_from_outage: false,
         }
     }
 
@@ -196,13 +201,7 @@ impl ResetKey {
 /// Ends resets. It has the time at which this replica first saw each as it is now, since replicas'
 /// clocks are not compared.
 #[derive(Default)]
-pub(crate) struct ResetTracker(BTreeMap<(ResetKey, u64), Seen>);
-
-struct Seen {
-    since: Instant,
-    /// Whether its cluster answered then. If not, the unified range answers in the cluster's place.
-    was_answering: bool,
-}
+pub(crate) struct ResetTracker(BTreeMap<(ResetKey, u64), Instant>);
 
 impl ResetTracker {
     pub fn note(
@@ -214,7 +213,7 @@ impl ResetTracker {
         let Some(reset) = key.find(resets).filter(|own| own.is_waiting_for(partition)) else {
             return;
         };
-        let is_due = |seen: &Seen| now >= seen.since + RENEW_AFTER;
+        let is_due = |since: &Instant| now >= *since + RENEW_AFTER;
         match sign {
             ResetSign::Placed => key.change(resets, |own| own.advance(partition, Progress::Placed)),
             ResetSign::NoLeader if self.0.get(&(key, reset.steps)).is_some_and(is_due) => {
@@ -234,16 +233,15 @@ impl ResetTracker {
         self.0.retain(|(key, steps), _| key.find(resets).is_some_and(|own| own.steps == *steps));
         let mut due = Vec::new();
         for (id, reset) in resets.iter() {
-            let (key, answers) = (reset.key(*id), is_answering(reset.cluster));
-            let new = Seen { since: now, was_answering: answers };
-            let seen = self.0.entry((key, reset.steps)).or_insert(new);
+            let key = reset.key(*id);
+            let since = self.0.entry((key, reset.steps)).or_insert(now);
             let is_placed = || reset.progress.values().any(|own| *own == Progress::Placed);
-            if now >= seen.since + AFTER_FETCH && !reset.is_over() && is_placed() {
+            if now >= *since + AFTER_FETCH && !reset.is_over() && is_placed() {
                 due.push((key, Progress::Placed));
-            } else if seen.was_answering && !answers && !reset.is_over() {
+            } else if !reset.is_from_outage && !reset.is_over() && !is_answering(reset.cluster) {
                 // The client cannot ask, and is to have nearly all of its time once it can.
-                seen.since = seen.since.max(now.checked_sub(AFTER_FETCH).unwrap_or(now));
-            } else if now >= seen.since + RESET_TIME {
+                *since = now.checked_sub(AFTER_FETCH).unwrap_or(now).max(*since);
+            } else if now >= *since + RESET_TIME {
                 due.push((key, Progress::Open));
             }
         }

@@ -158,8 +158,10 @@ pub(super) async fn share_resets(
     }
     control.update(|state| {
         for (client, group, topic, offsets) in new {
-            PendingReset::new((client, group), cluster, topic, offsets, clock::now().unix)
-                .add_to(Arc::make_mut(&mut state.shared.resets));
+            let mut reset =
+                PendingReset::new((client, group), cluster, topic, offsets, clock::now().unix);
+            reset.is_from_outage = !state.clusters[cluster].is_answering();
+            reset.add_to(Arc::make_mut(&mut state.shared.resets));
         }
     });
     share(control).await;

@@ -23,8 +23,9 @@ impl Replica {
 
     fn ask(&mut self, start: i64) {
         let offsets = [(0, start), (1, start)].into();
-        PendingReset::new((1, GroupKey(start as u64)), 0, "t".into(), offsets, 0)
-            .add_to(Arc::make_mut(&mut self.resets));
+        let mut reset = PendingReset::new((1, GroupKey(start as u64)), 0, "t".into(), offsets, 0);
+        reset.is_from_outage = !self.is_cluster_up;
+        reset.add_to(Arc::make_mut(&mut self.resets));
         self.wait(Duration::ZERO);
     }
 
@@ -143,7 +144,9 @@ fn a_reset_outlasts_an_outage_that_began_after_it() {
     let mut replica = Replica::with(&[9]);
     replica.is_cluster_up = false;
     replica.ask(5);
-    replica.wait(RESET_TIME * 10);
+    // The replica restarts.
+    replica.tracker = ResetTracker::default();
+    [Duration::ZERO, RESET_TIME * 10].into_iter().for_each(|time| replica.wait(time));
     replica.is_cluster_up = true;
     replica.wait(RESET_TIME / 2);
     assert_eq!(replica.shown(0), 9);

@@ -56,7 +56,7 @@ impl Rewrite for FetchRequest {
             for entry in &mut self.topics {
                 let refusal =
                     id_check.clone().and_then(|()| topics::resolve(cx, entry, Right::Read)).err();
-                local.responses.push(answer(entry, refusal.as_ref()));
+                local.responses.push(answer(entry, refusal.as_ref(), cx.view.is_idle()));
             }
             return Verdict::Answer;
         }
@@ -68,7 +68,7 @@ impl Rewrite for FetchRequest {
         };
         local.responses =
             topics::admit_if(cx, &mut self.topics, Right::Read, &id_check, note, |entry, why| {
-                answer(entry, Some(why))
+                answer(entry, Some(why), false)
             });
         let reads_aside = topics.iter().any(|topic| cx.view.reads_aside(topic));
         let passes_whole = local.responses.is_empty() && !reads_aside;
@@ -185,10 +185,10 @@ fn keep_session(request: &FetchRequest, [added, forgotten]: [&[Arc<Topic>]; 2], 
 
 const AS_REPLICA: &str = "a fetch with a replica id is for brokers, and reads uncommitted records";
 
-/// With no refusal, the answer is an empty log that ends where the client stands.
-fn answer(entry: &FetchTopic, refusal: Option<&Refusal>) -> FetchableTopicResponse {
+/// An empty log ends where the client stands. Any other answer does not tell it the end.
+fn answer(entry: &FetchTopic, refusal: Option<&Refusal>, is_empty: bool) -> FetchableTopicResponse {
     let partitions = each(&entry.partitions, |partition| {
-        let end = refusal.map_or(partition.fetch_offset, |_| -1);
+        let end = if is_empty && refusal.is_none() { partition.fetch_offset } else { -1 };
         PartitionData::default()
             .with_partition_index(partition.partition)
             .with_error_code(refusal.map_or(0, Refusal::code))
