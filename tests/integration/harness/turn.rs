@@ -5,7 +5,7 @@
 
 use std::sync::{Condvar, Mutex};
 
-const AT_ONCE: usize = 2;
+const AT_ONCE: usize = 3;
 
 static RUNNING: Mutex<usize> = Mutex::new(0);
 static ENDED: Condvar = Condvar::new();
