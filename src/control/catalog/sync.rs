@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use tokio::time::{sleep, sleep_until, timeout};
-use tracing::warn;
+use tracing::{debug, warn};
 
 use crate::client::configs;
 use crate::client::requests::metadata_request;
@@ -91,18 +91,23 @@ pub(in crate::control) async fn refresh(
     Ok(())
 }
 
-/// Reads the settings that these topics share with their failover copies.
+/// Reads the settings that these topics share with their failover copies. A topic whose settings
+/// cannot be read keeps those that are known. False if the cluster did not answer.
 pub(in crate::control) async fn refresh_configs(
     control: &Control,
     cluster: usize,
     names: &[ClusterTopic],
-) -> anyhow::Result<()> {
+) -> bool {
     for some in names.chunks(2000) {
-        let configs =
-            configs::describe(&control.client(cluster), some, failover::is_copied).await?;
-        control.update(|state| state.clusters[cluster].learn_configs(configs));
+        match configs::describe(&control.client(cluster), some, failover::is_copied).await {
+            Ok(configs) => control.update(|state| state.clusters[cluster].learn_configs(configs)),
+            Err(error) => {
+                debug!(error = format!("{error:#}"), "cannot read topics' settings");
+                return false;
+            }
+        }
     }
-    Ok(())
+    true
 }
 
 /// Waits a moment for each topic to show at least so many partitions.

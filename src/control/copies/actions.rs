@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tracing::{debug, info, warn};
+use tracing::{info, warn};
 
 use crate::client::topics::{self, NewTopic};
 use crate::client::{BrokerError, ClusterClient, configs};
@@ -73,8 +73,8 @@ async fn round(
             Vec::from_iter(pair_names.iter().filter_map(|pair_name| name_on(on, pair_name).ok()));
         let is_answering = control.state().clusters[on].is_answering();
         *refreshed = is_answering && catalog::refresh(control, on, &names).await.is_ok();
-        if *refreshed && let Err(error) = catalog::refresh_configs(control, on, &names).await {
-            debug!(error = format!("{error:#}"), "cannot read topics' settings");
+        if *refreshed {
+            catalog::refresh_configs(control, on, &names).await;
         }
     }
     let actions = control.update(|state| {

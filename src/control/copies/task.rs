@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
-use tracing::{debug, warn};
+use tracing::warn;
 
 use super::actions::{even_out, next_action};
 use crate::clock;
@@ -89,7 +89,7 @@ impl Survey {
                 names.filter(|name| view.catalog.get(name).is_some_and(|e| e.config.is_none()));
             Vec::from_iter(unread.filter(|name| !self.withheld.contains(*name)).cloned())
         };
-        if refresh(control, cluster, &unread()).await {
+        if catalog::refresh_configs(control, cluster, &unread()).await {
             self.withheld.extend(unread());
         }
     }
@@ -122,24 +122,17 @@ impl Differences {
             let recent = self.since.iter().filter(|(_, since)| now < **since + LONGEST_LAG);
             let topics = recent.filter_map(|(pair_name, _)| control.topic_on(cluster, pair_name));
             let names = Vec::from_iter(topics.map(|topic| topic.cluster.clone()));
-            refresh(control, cluster, &names).await;
+            catalog::refresh_configs(control, cluster, &names).await;
         }
     }
 }
 
-/// Reads every visible topic's settings. One that cannot be read keeps those that are known.
+/// Reads every visible topic's settings.
 pub(in crate::control) async fn read_configs(control: &Control, cluster: usize) {
     let routing = control.routing();
     let names =
         Vec::from_iter(routing.clusters[cluster].directory.visible().map(|t| t.cluster.clone()));
-    refresh(control, cluster, &names).await;
-}
-
-/// False if the cluster did not answer.
-async fn refresh(control: &Control, cluster: usize, names: &[ClusterTopic]) -> bool {
-    let read = catalog::refresh_configs(control, cluster, names).await;
-    read.inspect_err(|error| debug!(error = format!("{error:#}"), "cannot read topics' settings"))
-        .is_ok()
+    catalog::refresh_configs(control, cluster, &names).await;
 }
 
 /// The topics that clients can see on either cluster, by their names on the first.

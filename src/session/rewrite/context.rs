@@ -282,7 +282,7 @@ impl<'a> Context<'a> {
 
     /// If `holds` is true, the use delays re-pointing the name.
     pub(super) fn note_use(&mut self, topic: &Arc<Topic>, holds: bool) {
-        if !holds || self.state.used.holds(topic) || self.may_begin_to_hold(topic) {
+        if !holds || self.state.used.holds(topic) || self.require_unsealed(topic) {
             let holder = holds.then_some(&*self.state.client_id);
             self.state.used.note(topic, holder, self.view, self.events);
         }
@@ -290,23 +290,19 @@ impl<'a> Context<'a> {
 
     /// A transaction or a share group cannot follow a continuous move either.
     pub(super) fn note_strict_use(&mut self, topic: &Arc<Topic>) {
-        if !self.state.used.holds_strictly(topic) && self.may_begin_to_hold(topic) {
+        if !self.state.used.holds_strictly(topic) && self.require_unsealed(topic) {
             self.note_use(topic, true);
             self.state.used.hold_strictly(topic, &self.state.client_id, self.view);
         }
     }
 
-    /// Has the frame wait if the name is about to be re-pointed.
-    pub(super) fn await_seal(&mut self, topic: &Topic) {
-        if self.latest.routing.unsettled.sealed.covers(topic.short()) {
+    /// False if the name is about to be re-pointed. The frame then waits.
+    pub(super) fn require_unsealed(&mut self, topic: &Topic) -> bool {
+        let is_sealed = self.latest.routing.unsettled.sealed.covers(topic.short());
+        if is_sealed {
             self.want(|lookup| lookup.barrier = true);
         }
-    }
-
-    /// If not, the frame waits.
-    pub(super) fn may_begin_to_hold(&mut self, topic: &Topic) -> bool {
-        self.await_seal(topic);
-        !self.latest.routing.unsettled.sealed.covers(topic.short())
+        !is_sealed
     }
 
     pub(super) fn count(

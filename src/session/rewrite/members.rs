@@ -20,7 +20,7 @@ pub(super) fn note_member(
     let Some(new) = cx.state.memberships.news(key, topics).filter(|_| !cx.view.is_idle()) else {
         return;
     };
-    if new.iter().all(|topic| cx.may_begin_to_hold(topic)) && !cx.is_waiting() {
+    if new.iter().all(|topic| cx.require_unsealed(topic)) && !cx.is_waiting() {
         let timeout = timeout_ms.map(|ms| Duration::from_millis(ms.max(0) as u64));
         cx.state.memberships.subscribe(key, topics, timeout, &cx.state.client_id);
         topics.iter().for_each(|topic| cx.state.used.note_count(topic));

@@ -39,7 +39,7 @@ impl Rewrite for MetadataRequest {
             // The replica that moves a name closes its connections first. Their clients ask here at
             // once, and franz-go would keep the old topic's partition count for five minutes.
             let wait = |cx: &mut Context, _: &mut MetadataRequestTopic, topic: &Arc<Topic>| {
-                cx.await_seal(topic);
+                cx.require_unsealed(topic);
                 Ok(())
             };
             local.topics =
