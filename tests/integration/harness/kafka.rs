@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use kafka_protocol::ResponseError as E;
@@ -12,9 +11,10 @@ use kafka_protocol::messages::{DescribeConfigsRequest, MetadataRequest};
 use tempfile::TempDir;
 
 use super::ports::Ports;
-use super::process::{Process, Run, scratch_dir};
+use super::process::{Process, scratch_dir};
 use super::programs::Release;
 use super::requests;
+use super::storage::Format;
 use super::wait::eventually;
 use super::wire::Wire;
 
@@ -26,6 +26,9 @@ inter.broker.listener.name=PLAINTEXT
 num.network.threads=1
 num.io.threads=2
 background.threads=2
+group.coordinator.threads=1
+metric.reporters=
+metadata.max.idle.interval.ms=0
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=6000
 log.cleaner.enable=false
@@ -41,12 +44,11 @@ group.share.min.heartbeat.interval.ms=500
 ";
 
 pub struct KafkaBuilder {
-    release: Release,
+    format: Format,
     ids: Vec<i32>,
     properties: String,
     listeners: Vec<(String, String)>,
     relay: Option<String>,
-    format_args: Vec<String>,
     jvm_args: Vec<String>,
 }
 
@@ -57,8 +59,9 @@ impl KafkaBuilder {
         Self { ids: ids.to_vec(), ..self }
     }
 
-    pub fn release(self, release: Release) -> Self {
-        Self { release, ..self }
+    pub fn release(mut self, release: Release) -> Self {
+        self.format.release = release;
+        self
     }
 
     /// Lines of `server.properties`, which win over the harness's own.
@@ -81,7 +84,7 @@ impl KafkaBuilder {
     /// `mechanism` is `SCRAM-SHA-256` or `SCRAM-SHA-512`.
     pub fn scram_user(mut self, mechanism: &str, name: &str, password: &str) -> Self {
         let user = format!("{mechanism}=[name={name},password={password}]");
-        self.format_args.extend(["--add-scram".into(), user]);
+        self.format.args.extend(["--add-scram".into(), user]);
         self
     }
 
@@ -101,7 +104,6 @@ impl KafkaBuilder {
             settings: self,
             dir: scratch_dir(),
         };
-        kafka.format();
         kafka.start_all();
         kafka
     }
@@ -125,12 +127,11 @@ impl Kafka {
     /// A cluster of the test's own: one broker with id 1, unless told otherwise.
     pub fn builder() -> KafkaBuilder {
         KafkaBuilder {
-            release: Release::Current,
+            format: Format { release: Release::Current, args: Vec::new() },
             ids: vec![1],
             properties: String::new(),
             listeners: Vec::new(),
             relay: None,
-            format_args: Vec::new(),
             jvm_args: Vec::new(),
         }
     }
@@ -219,7 +220,7 @@ impl Kafka {
     }
 
     /// The file with a partition's first records.
-    pub fn first_segment(&self, id: i32, partition: &str) -> std::path::PathBuf {
+    pub fn first_segment(&self, id: i32, partition: &str) -> PathBuf {
         self.dir.path().join(format!("{id}/{partition}/00000000000000000000.log"))
     }
 
@@ -261,36 +262,21 @@ impl Kafka {
         self.wait_ready();
     }
 
-    /// Formats once for all brokers, since each run costs a JVM.
-    fn format(&self) {
-        let mut format = self.settings.release.java("kafka.tools.StorageTool");
-        let config = self.write_properties(self.settings.ids[0], "template");
-        format.args(["format", "-t", &self.cluster_id, "-c"]).arg(config);
-        format.args(&self.settings.format_args).run().ok();
-    }
-
     fn launch(&mut self, id: i32) {
         if self.running.contains_key(&id) {
             return;
         }
         let data = self.dir.path().join(id.to_string());
         if !data.exists() {
-            Command::new("cp")
-                .arg("-R")
-                .arg(self.dir.path().join("template"))
-                .arg(&data)
-                .run()
-                .ok();
-            let meta = format!("version=1\ncluster.id={}\nnode.id={id}\n", self.cluster_id);
-            fs::write(data.join("meta.properties"), meta).unwrap();
+            self.settings.format.create(&data, &self.cluster_id, id);
         }
-        let mut java = self.settings.release.jvm();
+        let mut java = self.settings.format.release.jvm();
         java.args(&self.settings.jvm_args).arg("kafka.Kafka");
-        java.arg(self.write_properties(id, &id.to_string()));
+        java.arg(self.write_properties(id, &data));
         self.running.insert(id, Process::spawn(&mut java));
     }
 
-    fn write_properties(&self, id: i32, data: &str) -> PathBuf {
+    fn write_properties(&self, id: i32, data: &Path) -> PathBuf {
         let mut protocols = String::from("CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT");
         let mut advertised = format!("PLAINTEXT://{}", self.address(id));
         for (index, (name, protocol)) in (1..).zip(&self.settings.listeners) {
@@ -309,7 +295,6 @@ impl Kafka {
         let voters = self.voters.iter().map(|(id, ports)| format!("{id}@{}", ports.address(0)));
         let voters = voters.collect::<Vec<_>>().join(",");
         let (copies, own) = (self.voters.len(), &self.settings.properties);
-        let data = self.dir.path().join(data);
         let text = format!(
             "{PROPERTIES}
             node.id={id}

@@ -19,8 +19,9 @@ pub fn numbered(label: &str, count: usize) -> Vec<String> {
     values
 }
 
-/// One idempotent producer with acks=all that sends `<label>-<n>` about every 5 ms, under the
-/// value as its key and without waiting for acknowledgements.
+/// One idempotent producer with acks=all that sends `<label>-<n>`, under the value as its key and
+/// without waiting for acknowledgements. It sends four records every 20 ms, which costs far less
+/// CPU than one every 5 ms and gives batches of several records too.
 pub struct Load(Source);
 
 enum Source {
@@ -69,7 +70,9 @@ impl Load {
                 {
                     return sender.context().failed.lock().unwrap().push(error);
                 }
-                thread::sleep(Duration::from_millis(5));
+                if n % 4 == 3 {
+                    thread::sleep(Duration::from_millis(20));
+                }
                 // One poll serves one event, and a record can cause more than one.
                 (0..4).for_each(|_| sender.poll(Duration::ZERO));
             }

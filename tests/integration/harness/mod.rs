@@ -25,6 +25,7 @@ pub mod rd;
 mod reader;
 pub mod requests;
 mod stage;
+mod storage;
 mod turn;
 mod wait;
 mod wire;

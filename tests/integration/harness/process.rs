@@ -66,8 +66,12 @@ pub fn between_spawns<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+pub fn scratch_root() -> &'static Path {
+    &REAPER.root
+}
+
 pub fn scratch_dir() -> TempDir {
-    TempDir::with_prefix_in("dir-", &REAPER.root).unwrap()
+    TempDir::with_prefix_in("dir-", scratch_root()).unwrap()
 }
 
 /// `label` and a number of fixed width, so that no result is a prefix of another.

@@ -4,13 +4,15 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
+use super::process::scratch_root;
+
 pub fn cache_dir() -> PathBuf {
     let home = || env::home_dir().unwrap().join(".cache");
     env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("hermes-bridge-tests")
 }
 
 /// A release of Apache Kafka. `tests/setup` fetches the same two.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Release {
     Current,
     Old,
@@ -37,8 +39,11 @@ impl Release {
         let archive = self.jars().join("classes.jsa");
         let mut java = Command::new("java");
         java.args(["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"])
+            .arg("-XX:C1MaxInlineSize=10")
             .args(["-Xlog:disable", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"])
             .arg(format!("-XX:SharedArchiveFile={}", archive.display()))
+            // A killed JVM leaves the native libraries that it has unpacked.
+            .arg(format!("-Djava.io.tmpdir={}", scratch_root().display()))
             .arg("-cp")
             .arg(format!("{}/*:{}", self.jars().display(), programs.display()));
         java

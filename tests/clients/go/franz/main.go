@@ -31,7 +31,7 @@ func main() {
 			check(err)
 			closed.Store(true)
 		}()
-		produce(common, topic, name, func(int) bool { return !closed.Load() }, 5*time.Millisecond)
+		produce(common, topic, name, func(int) bool { return !closed.Load() }, 20*time.Millisecond)
 		return
 	}
 	count := number(os.Args[5])
@@ -62,7 +62,9 @@ func produce(options []kgo.Opt, topic, label string, more func(int) bool, pause 
 			check(err)
 			fmt.Printf("%s\n", value)
 		})
-		time.Sleep(pause)
+		if n%4 == 3 {
+			time.Sleep(pause)
+		}
 	}
 	check(client.Flush(context.Background()))
 }

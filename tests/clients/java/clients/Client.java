@@ -32,7 +32,7 @@ public final class Client {
         Thread stdin = new Thread(Client::awaitEndOfInput);
         stdin.setDaemon(true);
         stdin.start();
-        produce(settings, args[2], args[3], n -> stdin.isAlive(), 5);
+        produce(settings, args[2], args[3], n -> stdin.isAlive(), 20);
       }
       case "crowd" -> Crowd.run(settings, args);
       default -> consume(settings, args[0], args[2], args[3], Integer.parseInt(args[4]));
@@ -63,7 +63,9 @@ public final class Client {
               }
               System.out.println(value);
             });
-        Thread.sleep(pauseMs);
+        if (n % 4 == 3) {
+          Thread.sleep(pauseMs);
+        }
       }
     }
   }
