@@ -33,6 +33,9 @@ async fn keep_up(group: &UnifiedGroup, control: &Control) {
         (*lock(&group.upkeep), clock::instant(), control.routing().activation);
     match upkeep.switch.filter(|(number, _)| *number == activation.number) {
         None => {
+            // A round can wait on a frozen cluster while the groups leave it and return to it.
+            upkeep.has_old_members[activation.cluster] |=
+                upkeep.switch.is_some_and(|(seen, _)| activation.number.abs_diff(seen) > 1);
             upkeep.switch = Some((activation.number, now));
             upkeep.has_old_members[1 - activation.cluster] = true;
         }

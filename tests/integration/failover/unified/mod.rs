@@ -3,6 +3,7 @@
 mod dead_cluster;
 mod drill;
 mod offsets;
+mod old_members;
 mod other_features;
 mod resets;
 mod twins;
